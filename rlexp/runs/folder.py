@@ -1,0 +1,117 @@
+"""A run folder's config and status. Opening one imports and runs nothing that it names."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from rlexp.errors import UserError
+
+FORMAT = 1
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash or a full disk, `path` holds the old content or the new, never a part."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, **content}, indent=2, ensure_ascii=False)
+    write_atomically(path, f"{text}\n".encode())
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """The content of a JSON or YAML file of ours."""
+    try:
+        raw = path.read_bytes()
+        content = json.loads(raw) if path.suffix == ".json" else yaml.load(raw, _Loader)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise UserError(f"Can't read {path}: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} is damaged: it holds no keys and values.")
+    version = content.get("format", FORMAT)
+    if version != FORMAT:
+        raise UserError(f"{path} has format {version}; this rlexp reads {FORMAT}. Upgrade rlexp.")
+    return content
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def config(self) -> dict[str, Any]:
+        return read_mapping(self.path / "config.yaml")
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        write_atomically(self.path / "config.yaml", text.encode())
+
+    def info(self) -> dict[str, Any]:
+        """run.json, with the true status: `unstarted` without one, `interrupted` if it died."""
+        if not (self.path / "run.json").exists():
+            return {"status": "unstarted", "steps": 0}
+        info = read_mapping(self.path / "run.json")
+        if info.get("status") == "running" and not self._is_locked():
+            info = read_mapping(self.path / "run.json")  # it may have ended just now
+            if info["status"] == "running":
+                info["status"] = "interrupted"
+        return info
+
+    def write_info(self, info: dict[str, Any]) -> None:
+        write_json(self.path / "run.json", info)
+
+    @contextmanager
+    def lock(self, patience: float = 0.5) -> Iterator[None]:
+        """The right to write here. The system takes it back when a process dies."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=patience)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another process is writing to {self.path}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _is_locked(self) -> bool:
+        lock = self.path / ".lock"
+        if lock.is_symlink() or not lock.exists():
+            return False
+        try:
+            with self.lock(patience=0):
+                return False
+        except UserError:
+            return True
+        except OSError:  # a read-only copy, which nobody can be training
+            return False
+
+
+def find_runs(folder: Path) -> list[RunFolder]:
+    """The run that `folder` is, or all runs below it."""
+    if not folder.is_dir():
+        raise UserError(f"There is no folder {folder}.")
+    runs = []
+    for parent, children, files in os.walk(folder):
+        children[:] = sorted(name for name in children if not name.startswith("."))
+        in_sweep = (Path(parent).parent / "sweep.json").exists()
+        if "run.json" in files or ("config.yaml" in files and in_sweep):
+            runs.append(RunFolder(Path(parent)))
+            children.clear()
+    if not runs:
+        raise UserError(f"{folder} holds no run: give a folder that `rlexp train` made.")
+    return runs
