@@ -1,0 +1,137 @@
+"""What every tool is asked to do.
+
+Each hyperparameter is stated once, under rlexp's name for it. rlexp gets the settings as overrides,
+and the scripts in peer_scripts/ translate the same settings into their library's arguments.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    settings: Settings
+    peers: tuple[str, ...] = ("sb3", "rejax")
+    has_twin: bool = True  # rlexp can play a captured copy of the env, or Gymnasium's own
+    sb3_share: float = 1.0  # of the steps, where all of them would take minutes
+
+    def scaled(self, scale: float) -> Settings:
+        """The settings with fewer steps, though never so few that learning doesn't start."""
+        fewest = 2 * self.settings.get("algo.learning_starts", 1)
+        return self.settings | {"steps": max(round(self.settings["steps"] * scale), fewest)}
+
+
+ON_POLICY: Settings = {
+    "env": "cartpole_v1",
+    "env.num_envs": 4,
+    "network.hidden": [64, 64],
+    "network.activation": "tanh",
+    "algo.gamma": 0.99,
+    "algo.gae_lambda": 0.95,
+    "algo.batch_size": 128,
+}
+
+WORKLOADS = {
+    "A": Workload(
+        "Double DQN on Pendulum, textbook settings (Stable-Baselines3 has only plain DQN)",
+        {
+            "algo": "double_dqn",
+            "env": "pendulum",
+            "steps": 40_000,
+            "env.n_actions": 11,
+            "network.hidden": [128],
+            "network.activation": "relu",
+            "algo.gamma": 0.98,
+            "algo.lr": 0.01,
+            "algo.batch_size": 64,
+            "algo.buffer_size": 5_000,
+            "algo.learning_starts": 1_000,
+            "algo.train_every": 1,
+            "algo.target_every": 50,
+            "algo.epsilon": 0.01,
+        },
+    ),
+    "B": Workload(
+        "SAC on Pendulum, 64x64 ReLU, batch 100",
+        {
+            "algo": "sac",
+            "env": "pendulum",
+            "preset": "textbook",
+            "steps": 10_000,
+            "network.hidden": [64, 64],
+            "network.activation": "relu",
+            "algo.critic_hidden": [64, 64],
+            "algo.gamma": 0.99,
+            "algo.lr": 0.001,
+            "algo.critic_lr": 0.001,  # the peers have one rate for all their networks
+            "algo.tau": 0.005,
+            "algo.batch_size": 100,
+            "algo.buffer_size": 10_000,  # no larger than the run: rejax pays for empty slots too
+            "algo.learning_starts": 100,
+        },
+    ),
+    "C": Workload(
+        "PPO on CartPole-v1, 4 envs x 128 steps, 4 epochs of 4 minibatches, 64x64 tanh",
+        {
+            "algo": "ppo",
+            **ON_POLICY,
+            "steps": 500_000,
+            "algo.rollout_steps": 128,
+            "algo.epochs": 4,
+            "algo.lr": 0.0003,
+            "algo.critic_lr": 0.0003,
+            "algo.clip": 0.2,
+            "algo.entropy_bonus": 0.01,
+            "algo.max_grad_norm": 0.5,
+        },
+        sb3_share=0.1,
+    ),
+    "trpo": Workload(
+        "TRPO on CartPole-v1, 4 envs x 512 steps, 10 critic epochs, 64x64 tanh (sb3-contrib)",
+        {
+            "algo": "trpo",
+            **ON_POLICY,
+            "steps": 100_000,
+            "algo.rollout_steps": 512,
+            "algo.epochs": 10,
+            "algo.critic_lr": 0.001,
+            "algo.cg_steps": 10,
+            "algo.damping": 0.1,
+            "algo.max_kl": 0.01,
+        },
+        peers=("sb3",),
+    ),
+    "D": Workload(
+        "DQN on Pong, conv network, batch 32 every 4 steps",
+        {
+            "algo": "dqn",
+            "env": "atari",
+            "env.id": "ALE/Pong-v5",
+            "steps": 2_000,
+            "algo.gamma": 0.99,
+            "algo.lr": 0.0001,
+            "algo.batch_size": 32,
+            "algo.buffer_size": 10_000,
+            "algo.learning_starts": 100,
+            "algo.train_every": 4,
+            "algo.target_every": 250,
+            "algo.epsilon": 0.01,  # from the start, so that acting pays for the network
+            "algo.epsilon_decay_steps": 0,
+            "eval.episodes": 0,
+            "device": "cpu",
+            "device.threads": 1,
+        },
+        peers=("sb3",),
+        has_twin=False,
+    ),
+}
+
+# The study is workload A, swept over these.
+STUDY: dict[str, list[Any]] = {
+    "algo": ["dqn", "double_dqn", "dueling_dqn"],
+    "env.n_actions": [11, 15, 25],
+    "seed": list(range(10)),
+}
