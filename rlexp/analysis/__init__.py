@@ -1,0 +1,1 @@
+"""Statistics, figures and the report. It reads run folders and never imports torch."""

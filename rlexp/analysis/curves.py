@@ -1,0 +1,78 @@
+"""One run's two figures. Every run ends by drawing them, so they are kept cheap."""
+
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from rlexp.analysis.style import COLOURS, GREY, count_formatter, house_style, save_png
+from rlexp.analysis.traces import (
+    Trace,
+    bin_extremes,
+    bin_means,
+    moving_average,
+    read_columns,
+    trace,
+)
+from rlexp.runs.folder import RunFolder
+
+COLUMNS_OF_PIXELS = 700
+RAW, SMOOTH, GUIDE = "#B3D4E8", COLOURS[1], COLOURS[2]
+
+
+def draw_run(folder: Path) -> None:
+    """Writes returns.png and, if the run has a Q trace, q_values.png."""
+    run = RunFolder(folder)
+    config = run.config()
+    env = config["env"]
+    title = f"{config.get('label') or config['algo']['name']} on {env['id']}, seed {config['seed']}"
+    returns = trace(read_columns(folder / "episodes.csv"), "return", against="episode")
+    q_values = read_columns(folder / "q_values.csv")
+    with house_style():
+        save_png(returns_figure(title, returns, env["smoothing"]), folder / "returns.png", dpi=110)
+        if q_values:
+            raw, smoothed = trace(q_values, "max_q"), trace(q_values, "max_q_smoothed")
+            guides = bool(run.info().get("rewards_never_positive"))
+            save_png(q_figure(title, raw, smoothed, guides), folder / "q_values.png", dpi=110)
+
+
+def returns_figure(title: str, returns: Trace, window: int) -> Figure:
+    figure, axes = _canvas(title, "Episode", "Return")
+    average = Trace(returns.steps, moving_average(returns.values, window))
+    _draw(axes, returns, "each episode", average, f"moving average of {window}")
+    if not len(returns.steps):
+        axes.text(0.5, 0.5, "No episode has ended", ha="center", transform=axes.transAxes)
+        axes.set(xticks=[], yticks=[])
+    return figure
+
+
+def q_figure(title: str, raw: Trace, smoothed: Trace, guides: bool) -> Figure:
+    figure, axes = _canvas(title, "Step", "Max Q of the visited state")
+    if guides:
+        axes.axhline(0, color=GUIDE, linestyle="--", linewidth=1, label="0: no true Q is higher")
+        axes.axhline(10, color=GREY, linestyle=":", linewidth=1, label="10")
+    _draw(axes, raw, "each step", smoothed, "smoothed")
+    return figure
+
+
+def _canvas(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(7.2, 4))
+    axes = figure.add_axes((0.11, 0.12, 0.86, 0.73))
+    figure.text(0.11, 0.935, title, size=11)
+    figure.text(0.54, 0.025, x_label, ha="center")  # an axis label would measure every tick first
+    figure.text(0.015, 0.485, y_label, va="center", rotation=90)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5], min_n_ticks=1))
+    axes.xaxis.set_major_formatter(count_formatter())
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5]))
+    return figure, axes
+
+
+def _draw(axes: Axes, raw: Trace, raw_name: str, smooth: Trace, smooth_name: str) -> None:
+    if len(raw.steps) > COLUMNS_OF_PIXELS:
+        axes.fill_between(*bin_extremes(raw, COLUMNS_OF_PIXELS), color=RAW, lw=0.5, label=raw_name)
+    else:
+        axes.plot(*raw, color=RAW, linewidth=1, label=raw_name)
+    marker = "o" if len(smooth.steps) == 1 else ""
+    axes.plot(*bin_means(smooth, COLUMNS_OF_PIXELS), color=SMOOTH, marker=marker, label=smooth_name)
+    axes.legend(loc=(0, 1.01), ncols=4, borderpad=0)

@@ -1,0 +1,106 @@
+"""Tidy CSV files: one observation a row, at full precision."""
+
+import csv
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rlexp.analysis.comparisons import Comparison
+from rlexp.analysis.groups import describe
+from rlexp.analysis.records import Run
+from rlexp.analysis.statistics import Estimate
+from rlexp.analysis.summaries import METRICS, Reference, Summaries, Summary
+
+Row = dict[str, object]
+
+
+def write_csv(path: Path, rows: Iterable[Row]) -> None:
+    rows = list(rows)
+    header = rows[0] if rows else ["env", "method"]  # pandas refuses a file with no header
+    with path.open("w", encoding="utf-8", newline="") as file:
+        lines = [header, *(row.values() for row in rows)]
+        csv.writer(file, lineterminator="\n").writerows(map(_cell, line) for line in lines)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # a spreadsheet would run it as a formula
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def summary_rows(summaries: Summaries) -> Iterator[Row]:
+    keys = dict.fromkeys(key for group in summaries for key in group.setting)
+    for group, by_metric in summaries.items():
+        measured = [metric for metric, summary in by_metric.items() if summary.seeds]
+        for metric in measured or ["eval_return"]:  # a group that failed entirely keeps a row
+            yield {
+                "env": group.env,
+                "method": group.method,
+                **{key: group.setting.get(key) for key in keys},
+                "metric": metric,
+                "unfinished": group.unfinished,
+                **_summary(by_metric[metric]),
+            }
+
+
+def comparison_rows(comparisons: list[Comparison], sentences: list[str]) -> Iterator[Row]:
+    for c, sentence in zip(comparisons, sentences, strict=True):
+        yield {
+            "env": c.env,
+            "method": c.method,
+            "baseline": c.baseline,
+            "kind": "interaction" if c.trend else "difference",
+            "setting": c.setting,
+            "metric": c.metric,
+            "method_seeds": c.method_seeds,
+            "baseline_seeds": c.baseline_seeds,
+            "unfinished": c.unfinished,
+            "method_value": c.method_value,
+            "baseline_value": c.baseline_value,
+            **_estimate("difference", c.difference),
+            "p": c.p,
+            "p_holm": c.p_holm,
+            "probability_of_improvement": c.improvement,
+            "verdict": c.verdict,
+            "sentence": sentence,
+        }
+
+
+def reference_rows(references: list[Reference]) -> Iterator[Row]:
+    for reference in references:
+        yield {
+            "env": reference.group.env,
+            "method": reference.group.name,
+            "source": reference.source,
+            "reference": reference.value,
+            "reference_steps": reference.steps,
+            "steps": reference.our_steps,
+            "metric": reference.metric,
+            **_summary(reference.ours),
+            "verdict": reference.verdict,
+        }
+
+
+def run_rows(runs: list[Run], summaries: Summaries) -> Iterator[Row]:
+    settings = {run.name: describe(group.setting) for group in summaries for run in group.runs}
+    for run in runs:
+        yield {
+            "run": run.name,
+            "env": run.env,
+            "method": run.method,
+            "setting": settings.get(run.name),
+            "seed": run.seed if run.env else None,
+            "status": run.status,
+            "steps": run.steps,
+            **{metric: run.final.get(metric) for metric in METRICS},
+            "problem": run.problem,
+        }
+
+
+def _summary(summary: Summary) -> Row:
+    estimates = _estimate("mean", summary.mean) | _estimate("iqm", summary.iqm)
+    return {"seeds": summary.seeds, **estimates, "median": summary.median}
+
+
+def _estimate(name: str, estimate: Estimate) -> Row:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}

@@ -1,0 +1,111 @@
+"""Curves over training, pooled over seeds."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rlexp.analysis.figures.layout import Chart, Look, Panel, panel_grid
+from rlexp.analysis.groups import EnvStudy, Group, contenders, describe, split
+from rlexp.analysis.records import TRAIN_COLUMN
+from rlexp.analysis.statistics import t_margin
+from rlexp.analysis.style import GREY, count_formatter
+from rlexp.analysis.text import printable
+from rlexp.analysis.traces import Trace
+
+CURVES = {
+    "train_return": ("Training return", "Each run is smoothed by its moving average first."),
+    "eval_return": ("Evaluation return", "The greedy policy, on the evaluation episodes."),
+    "max_q": ("Max Q", "The smoothed max Q of the states visited in training."),
+    "bias": ("Bias", "The critic's estimate less the discounted return that the policy gets."),
+}
+WIDE_RANGE = 1000  # a positive column that spans this factor gets a log scale
+
+
+class Band(NamedTuple):
+    steps: np.ndarray
+    mean: np.ndarray
+    margin: np.ndarray
+    complete: np.ndarray  # where every run has a value
+
+
+def pool(traces: Sequence[Trace]) -> Band:
+    """Runs of unequal length on the steps of the longest, for as long as half of them last.
+
+    No run is extended past its end. Once one has ended, the rest are no longer a fair sample:
+    on CartPole the runs that learn take more steps. So there is no margin from there on.
+    """
+    steps = max(traces, key=lambda line: line.steps[-1]).steps
+    steps = np.union1d(steps, [min(line.steps[-1] for line in traces)])
+    values = np.array([np.interp(steps, *line, left=np.nan, right=np.nan) for line in traces])
+    enough = 2 * np.isfinite(values).sum(axis=0) >= len(traces)
+    steps, values = steps[enough], values[:, enough]
+    margin = t_margin(values) if len(traces) > 1 else np.full(len(steps), np.nan)
+    return Band(steps, np.nanmean(values, axis=0), margin, np.isfinite(values).all(axis=0))
+
+
+def learning_charts(studies: list[EnvStudy], columns: Sequence[str]) -> Iterator[Chart]:
+    curves = CURVES | {TRAIN_COLUMN + c: (printable(c), "From train.csv.") for c in columns}
+    for curve, (title, meaning) in curves.items():
+        panels = [panel for study in studies for panel in _panels(study, curve, title)]
+        if not panels:
+            continue
+        figure, placed = panel_grid(panels, contenders(studies))
+        for axes, panel, looks in placed:
+            for band, look in zip(panel.lines.values(), looks, strict=True):
+                _draw(axes, band, look)
+            if curve in ("max_q", "bias"):
+                axes.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
+            axes.xaxis.set_major_formatter(count_formatter())
+            axes.set_xlim(left=0)
+        for same_env in split(placed, lambda item: item[1].env).values():
+            _share_scale([a for a, _, _ in same_env], [p for _, p, _ in same_env], curve)
+        caption = f"{meaning} Mean over seeds with its 95% band; dotted where runs are missing."
+        yield Chart(f"curve_{curve}", title, caption, figure)
+
+
+def _panels(study: EnvStudy, curve: str, title: str) -> Iterator[Panel[Band]]:
+    parts = split(study.groups, lambda group: describe(group.setting) if study.crossed else "")
+    for setting, groups in parts.items():
+        bands = {study.contender(group): _band(group, curve) for group in groups}
+        if lines := {name: band for name, band in bands.items() if band}:
+            yield Panel(study.name, setting, lines, "Step", title)
+
+
+def _band(group: Group, curve: str) -> Band | None:
+    """A group with no finished run still shows how far it has come."""
+    runs = group.finished or group.runs
+    traces = [run.curves[curve] for run in runs if curve in run.curves]
+    if not any(len(line.steps) > 1 for line in traces):
+        return None
+    band = pool(traces)
+    if not len(band.steps):
+        return None
+    return band._replace(complete=band.complete & bool(group.finished))
+
+
+def _draw(axes: Axes, band: Band, look: Look) -> None:
+    steps, mean, margin, complete = band
+    if not complete.all():
+        axes.plot(steps, mean, color=look.colour, linestyle=":", linewidth=1.2)
+    steps, mean, margin = steps[complete], mean[complete], margin[complete]
+    axes.fill_between(steps, mean - margin, mean + margin, color=look.colour, alpha=0.15, lw=0)
+    every = max(1, len(steps) // 5)
+    axes.plot(steps, mean, color=look.colour, marker=look.marker, markevery=(every // 2, every))
+
+
+def _share_scale(row: list[Axes], panels: list[Panel[Band]], curve: str) -> None:
+    means = np.concatenate([band.mean for panel in panels for band in panel.lines.values()])
+    logarithmic = curve not in CURVES and 0 < WIDE_RANGE * means.min() < means.max()
+    low, high = min(axes.get_ylim()[0] for axes in row), max(axes.get_ylim()[1] for axes in row)
+    # With two or three seeds the band dwarfs the curves, so it may run off the panel.
+    room = np.ptp(means) or np.inf
+    low, high = max(low, means.min() - room), min(high, means.max() + room)
+    for axes in row:
+        if logarithmic:
+            axes.set(yscale="log", ylim=(means.min() / 2, means.max() * 2))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.minorticks_off()
+        else:
+            axes.set_ylim(low, high)

@@ -1,0 +1,66 @@
+"""Final results against each swept number."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rlexp.analysis.comparisons import TESTED
+from rlexp.analysis.figures.layout import Chart, Look, Panel, panel_grid
+from rlexp.analysis.groups import EnvStudy, Group, describe, spans_a_decade, split
+from rlexp.analysis.sentences import METRIC_NAMES
+from rlexp.analysis.statistics import mean_interval
+from rlexp.analysis.style import GREY
+
+Samples = dict[float, list[float]]  # each seed's result, by the swept number
+MOST_TICKS = 8
+
+
+def sweep_charts(studies: list[EnvStudy]) -> Iterator[Chart]:
+    for key in dict.fromkeys(key for study in studies for key in study.swept_numbers):
+        swept = [study for study in studies if key in study.swept_numbers]
+        panels = [panel for study in swept for panel in _panels(study, key)]
+        if not panels:
+            continue
+        methods = list(dict.fromkeys(group.method for s in studies for group in s.groups))
+        figure, placed = panel_grid(panels, methods, columns=2 if len(panels) < 7 else 4)
+        for axes, panel, looks in placed:
+            _draw(axes, panel, looks)
+        caption = "Mean over seeds with its 95% interval. Each faint dot is one seed."
+        yield Chart(f"against_{key}", f"Final results against {key}", caption, figure)
+
+
+def _panels(study: EnvStudy, key: str) -> Iterator[Panel[Samples]]:
+    def other_settings(group: Group) -> str:
+        return describe({name: value for name, value in group.setting.items() if name != key})
+
+    along_key = [group for group in study.groups if key in group.setting]
+    for setting, groups in split(along_key, other_settings).items():
+        for metric in map(study.metric, TESTED):
+            measured = split((g for g in groups if g.values(metric)), lambda group: group.method)
+            lines = {
+                method: {float(group.setting[key]): group.values(metric) for group in line}
+                for method, line in measured.items()
+            }
+            if lines:
+                yield Panel(study.name, setting, lines, key, f"Final {METRIC_NAMES[metric]}")
+
+
+def _draw(axes: Axes, panel: Panel[Samples], looks: list[Look]) -> None:
+    numbers = sorted({number for samples in panel.lines.values() for number in samples})
+    positions = np.log(numbers) if spans_a_decade(numbers) else np.array(numbers)
+    # Methods stand side by side, so that their intervals don't hide each other.
+    nudge = min(0.025 * np.ptp(positions), 0.6 * min(np.diff(positions), default=1) / len(looks))
+    for index, (samples, look) in enumerate(zip(panel.lines.values(), looks, strict=True)):
+        order = sorted(samples)
+        x = np.interp(order, numbers, positions) + nudge * (index - (len(looks) - 1) / 2)
+        seeds = [samples[number] for number in order]
+        mean, low, high = np.array([mean_interval(values) for values in seeds]).T
+        dots = np.repeat(x, list(map(len, seeds))), np.concatenate(seeds)
+        axes.plot(*dots, ".", color=look.colour, alpha=0.25, markeredgewidth=0, markersize=6)
+        axes.vlines(x, low, high, color=look.colour)
+        axes.plot(x, mean, color=look.colour, marker=look.marker, markersize=6)
+    every = -(-len(numbers) // MOST_TICKS)
+    axes.set_xticks(positions[::every], [f"{number:g}" for number in numbers[::every]])
+    if panel.y_label.endswith("bias"):
+        axes.axhline(0, color=GREY, linewidth=0.8, linestyle="--")

@@ -1,0 +1,194 @@
+"""Finds what varies, pools the seeds, and pairs each group with its baseline."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from rlexp.analysis.records import Config, Plan, Run, Value
+from rlexp.errors import UserError, suggest
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(eq=False)
+class Group:
+    """Runs that differ in nothing but the seed."""
+
+    env: str
+    method: str
+    setting: Config
+    runs: list[Run]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, [self.method, describe(self.setting)]))
+
+    @property
+    def config(self) -> Config:
+        return self.runs[0].config
+
+    @cached_property
+    def finished(self) -> list[Run]:
+        return [run for run in self.runs if run.status == "finished"]
+
+    @property
+    def unfinished(self) -> int:
+        return len(self.runs) - len(self.finished)
+
+    def by_seed(self, metric: str) -> dict[int, float]:
+        return {run.seed: run.final[metric] for run in self.finished if metric in run.final}
+
+    def values(self, metric: str) -> list[float]:
+        return list(self.by_seed(metric).values())
+
+
+class Pair(NamedTuple):
+    group: Group
+    baseline: Group
+
+    @property
+    def setting(self) -> Config:
+        return self.baseline.setting | self.group.setting
+
+
+@dataclass
+class EnvStudy:
+    """All groups on one env. Nothing is compared across envs."""
+
+    name: str
+    groups: list[Group]
+    pairs: list[Pair]
+    crossed: bool  # methods meet at equal settings; if not, each group counts as a method
+
+    @cached_property
+    def return_metric(self) -> str:
+        """One kind for the whole env: an evaluation is never set against training episodes."""
+        scored = [group for group in self.groups if group.finished]
+        return "eval_return" if all(g.values("eval_return") for g in scored) else "train_return"
+
+    def metric(self, name: str) -> str:
+        return self.return_metric if name == "return" else name
+
+    def contender(self, group: Group) -> str:
+        return group.method if self.crossed else group.name
+
+    def shared_setting(self, pair: Pair) -> Config:
+        return pair.setting if self.crossed else {}
+
+    @cached_property
+    def swept_numbers(self) -> dict[str, list[float]]:
+        values: dict[str, set[Value]] = defaultdict(set)
+        for group in self.groups:
+            for key, value in group.setting.items():
+                values[key].add(value)
+        return {
+            key: sorted(map(float, seen))
+            for key, seen in values.items()
+            if len(seen) > 1 and not any(isinstance(value, str) for value in seen)
+        }
+
+
+def describe(setting: Config) -> str:
+    return ", ".join(f"{key}={value}" for key, value in setting.items())
+
+
+def contenders(studies: list[EnvStudy]) -> list[str]:
+    return list(dict.fromkeys(s.contender(group) for s in studies for group in s.groups))
+
+
+def spans_a_decade(values: Sequence[float]) -> bool:
+    """Such a sweep is geometric, and is fitted and drawn on a log scale."""
+    return min(values) > 0 and max(values) / min(values) > 9.999
+
+
+def split(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    parts = defaultdict(list)
+    for item in items:
+        parts[key(item)].append(item)
+    return dict(parts)
+
+
+def organise(runs: list[Run], plan: Plan, baseline: str | None = None) -> list[EnvStudy]:
+    """Marks repeated runs as duplicates, and groups the rest."""
+    readable = [run for run in runs if run.env]
+    _mark_duplicates(readable)
+    distinct = [run for run in readable if run.status != "duplicate"]
+    methods = list(dict.fromkeys(run.method for run in distinct))
+    if not plan.jobs:
+        methods.sort(key=lambda method: (method != "dqn", method))
+    by_env = {
+        env: _group(env, env_runs, methods, plan.varied)
+        for env, env_runs in split(distinct, lambda run: run.env).items()
+    }
+    names = {name for groups in by_env.values() for g in groups for name in (g.method, g.name)}
+    if baseline is not None and baseline not in names:
+        raise UserError(f"No method is called {baseline}. {suggest(baseline, names)}")
+    preference = [baseline, plan.baseline, *methods]
+    return [_pair(env, groups, preference) for env, groups in by_env.items()]
+
+
+def _mark_duplicates(runs: list[Run]) -> None:
+    for twins in split(runs, lambda run: (run.seed, frozenset(run.config.items()))).values():
+        kept = max(twins, key=lambda run: (run.status == "finished", run.steps))
+        for run in twins:
+            if run is not kept:
+                run.status, run.problem = "duplicate", f"Same config and seed as {kept.name}."
+
+
+def _group(env: str, runs: list[Run], methods: list[str], varied: list[str]) -> list[Group]:
+    pools = list(split(runs, lambda run: frozenset(run.config.items())).values())
+    keys = _setting_keys([pool[0] for pool in pools], varied)
+    groups = [
+        Group(
+            env, pool[0].method, {k: pool[0].config[k] for k in keys if k in pool[0].config}, pool
+        )
+        for pool in pools
+    ]
+    first_seen = list(dict.fromkeys(value for g in groups for value in g.setting.values()))
+
+    def order(group: Group) -> tuple[list[float], int]:
+        values = [group.setting.get(key, float("inf")) for key in keys]
+        ranks = [first_seen.index(v) if isinstance(v, str) else v for v in values]
+        return ranks, methods.index(group.method)
+
+    return sorted(groups, key=order)
+
+
+def _setting_keys(examples: list[Run], varied: list[str]) -> list[str]:
+    """Just enough keys to tell a method's configs apart. A preset stands for all that it sets."""
+
+    def count_distinct(keys: list[str]) -> int:
+        return len({(run.method, *map(run.config.get, keys)) for run in examples})
+
+    candidates = sorted(
+        dict.fromkeys(key for run in examples for key in run.config),
+        key=lambda key: (key not in varied, key != "preset", not key.endswith(".name"), "." in key),
+    )
+    keys: list[str] = []
+    for key in candidates:
+        if count_distinct([*keys, key]) > count_distinct(keys):
+            keys.append(key)
+    return keys
+
+
+def _pair(env: str, groups: list[Group], preference: list[str | None]) -> EnvStudy:
+    anchor = next(g for wanted in preference for g in groups if wanted in (g.method, g.name))
+    groups = [
+        group
+        for same_setting in split(groups, lambda group: describe(group.setting)).values()
+        for group in sorted(same_setting, key=lambda group: group.method != anchor.method)
+    ]
+    pairs = [
+        Pair(group, baseline)
+        for group in groups
+        for baseline in groups
+        if group.method != anchor.method == baseline.method
+        and all(group.setting.get(key, value) == value for key, value in baseline.setting.items())
+    ]
+    if pairs:
+        return EnvStudy(env, groups, pairs, crossed=True)
+    others = [group for group in groups if group is not anchor]
+    return EnvStudy(env, [anchor, *others], [Pair(g, anchor) for g in others], crossed=False)

@@ -1,0 +1,56 @@
+"""How every figure looks."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.ticker import EngFormatter
+
+# Okabe and Ito's colour-blind-safe set, less the yellow that vanishes on white.
+COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MARKERS = "osD^vPX"
+GREY = "#777777"
+
+_CJK_FONTS = {"Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei"}
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "text.usetex": False,
+    "font.family": ["DejaVu Sans", *sorted(_CJK_FONTS & {f.name for f in fontManager.ttflist})],
+    "font.size": 9,
+    "figure.autolayout": False,  # margins are fixed, since a layout engine draws everything twice
+    "figure.constrained_layout.use": False,
+    "savefig.bbox": "standard",
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # spares a search for a free place
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.use_mathtext": False,
+    "grid.color": "#E8E8E8",
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+}
+
+
+def house_style() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(_SETTINGS)
+
+
+def count_formatter() -> EngFormatter:
+    """Writes 40000 as 40k."""
+    return EngFormatter(sep="")
+
+
+def save_png(figure: Figure, path: Path, dpi: int) -> None:
+    figure.savefig(path, dpi=dpi, pil_kwargs={"compress_level": 1})

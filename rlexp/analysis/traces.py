@@ -1,0 +1,61 @@
+"""A run's CSV files as arrays, with NumPy alone: pandas takes longer to import than a run lasts."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rlexp.errors import UserError
+
+
+class Trace(NamedTuple):
+    steps: np.ndarray
+    values: np.ndarray
+
+
+def read_columns(path: Path, about_rows: int | None = None) -> dict[str, np.ndarray]:
+    """The columns by name; none if there are no rows. `about_rows` skips rows evenly."""
+    if not path.exists():
+        return {}
+    try:
+        lines = path.read_text(encoding="utf-8").split("\n")[:-1]  # the rest is half written
+        if len(lines) < 2:
+            return {}
+        stride = max(1, len(lines) // about_rows) if about_rows else 1
+        body = "\n".join([*lines[1:-1:stride], lines[-1], ""])
+        body = body.replace(",,", ",nan,").replace(",,", ",nan,").replace(",\n", ",nan\n")
+        table = np.loadtxt(body.splitlines(), delimiter=",", ndmin=2)
+        return dict(zip(lines[0].split(","), table.T, strict=True))
+    except (OSError, ValueError) as error:
+        raise UserError(f"Can't read {path}: {error}") from None
+
+
+def trace(columns: dict[str, np.ndarray], name: str, against: str = "step") -> Trace:
+    """The finite values of a column. It is empty if there is no such column."""
+    if name not in columns or against not in columns:
+        return Trace(np.empty(0), np.empty(0))
+    finite = np.isfinite(columns[name])
+    return Trace(columns[against][finite], columns[name][finite])
+
+
+def moving_average(values: np.ndarray, window: int) -> np.ndarray:
+    """Centred. The window narrows evenly at both ends, so nothing is padded or shifted."""
+    index = np.arange(len(values))
+    reach = np.minimum(window // 2, np.minimum(index, index[::-1]))
+    total = np.concatenate([[0.0], np.cumsum(values)])
+    return (total[index + reach + 1] - total[index - reach]) / (2 * reach + 1)
+
+
+def bin_means(line: Trace, bins: int) -> Trace:
+    """At most `bins` points, each the mean of its neighbours."""
+    if len(line.steps) <= bins:
+        return line
+    edges = np.linspace(0, len(line.steps), bins + 1).astype(int)
+    return Trace(*(np.add.reduceat(axis, edges[:-1]) / np.diff(edges) for axis in line))
+
+
+def bin_extremes(line: Trace, bins: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The steps, minima and maxima of at most `bins` stretches, so that no spike is lost."""
+    starts = np.unique(np.linspace(0, len(line.steps), bins, endpoint=False).astype(int))
+    low, high = np.minimum.reduceat(line.values, starts), np.maximum.reduceat(line.values, starts)
+    return line.steps[starts], low, high
