@@ -6,7 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rlexp.analysis.style import COLOURS, GREY, count_formatter, house_style, save_png
+from rlexp.analysis.style import (
+    COLOURS,
+    GREY,
+    count_formatter,
+    house_style,
+    save_png,
+    value_formatter,
+)
 from rlexp.analysis.traces import (
     Trace,
     bin_extremes,
@@ -17,7 +24,7 @@ from rlexp.analysis.traces import (
 )
 from rlexp.runs.folder import RunFolder
 
-COLUMNS_OF_PIXELS = 700
+DPI, COLUMNS_OF_PIXELS = 100, 600
 RAW, SMOOTH, GUIDE = "#B3D4E8", COLOURS[1], COLOURS[2]
 
 
@@ -30,11 +37,11 @@ def draw_run(folder: Path) -> None:
     returns = trace(read_columns(folder / "episodes.csv"), "return", against="episode")
     q_values = read_columns(folder / "q_values.csv")
     with house_style():
-        save_png(returns_figure(title, returns, env["smoothing"]), folder / "returns.png", dpi=110)
+        save_png(returns_figure(title, returns, env["smoothing"]), folder / "returns.png", DPI)
         if q_values:
             raw, smoothed = trace(q_values, "max_q"), trace(q_values, "max_q_smoothed")
             guides = bool(run.info().get("rewards_never_positive"))
-            save_png(q_figure(title, raw, smoothed, guides), folder / "q_values.png", dpi=110)
+            save_png(q_figure(title, raw, smoothed, guides), folder / "q_values.png", DPI)
 
 
 def returns_figure(title: str, returns: Trace, window: int) -> Figure:
@@ -60,11 +67,13 @@ def _canvas(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(7.2, 4))
     axes = figure.add_axes((0.11, 0.12, 0.86, 0.73))
     figure.text(0.11, 0.935, title, size=11)
-    figure.text(0.54, 0.025, x_label, ha="center")  # an axis label would measure every tick first
-    figure.text(0.015, 0.485, y_label, va="center", rotation=90)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5], min_n_ticks=1))
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_label_coords(0.5, -0.09)  # or Matplotlib measures every tick to place them
+    axes.yaxis.set_label_coords(-0.09, 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5], min_n_ticks=1))
     axes.xaxis.set_major_formatter(count_formatter())
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5]))
+    axes.yaxis.set_major_formatter(value_formatter())
     return figure, axes
 
 

@@ -86,7 +86,11 @@ class Analysis:
         for c, text in zip(self.comparisons, self.sentences, strict=True):
             heading = "Trends" if c.trend else "Bias" if c.metric == "bias" else "Return"
             sections[heading].append((c, text))
-        return {heading: found for heading, found in sections.items() if found}
+        return {
+            heading: sorted(found, key=lambda finding: not finding[0].is_conclusive)
+            for heading, found in sections.items()
+            if found
+        }
 
     def charts(self) -> Iterator[Chart]:
         yield from sweep_charts(self.studies)

@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter
 
 # Okabe and Ito's colour-blind-safe set, less the yellow that vanishes on white.
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -18,6 +18,7 @@ _CJK_FONTS = {"Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft 
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a name is a $
     "text.usetex": False,
+    "text.hinting": "no_hinting",  # twice as fast to set
     "font.family": ["DejaVu Sans", *sorted(_CJK_FONTS & {f.name for f in fontManager.ttflist})],
     "font.size": 9,
     "figure.autolayout": False,  # margins are fixed, since a layout engine draws everything twice
@@ -31,9 +32,9 @@ _SETTINGS: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.use_mathtext": False,
     "grid.color": "#E8E8E8",
+    "xtick.bottom": False,
+    "ytick.left": False,
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     "legend.frameon": False,
@@ -50,6 +51,11 @@ def house_style() -> AbstractContextManager[None]:
 def count_formatter() -> EngFormatter:
     """Writes 40000 as 40k."""
     return EngFormatter(sep="")
+
+
+def value_formatter() -> FuncFormatter:
+    """Each tick in full: a common factor above the axis would run into the title."""
+    return FuncFormatter(lambda value, _: Formatter.fix_minus(f"{round(value, 12):zg}"))
 
 
 def save_png(figure: Figure, path: Path, dpi: int) -> None:

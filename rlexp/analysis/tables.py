@@ -19,11 +19,11 @@ _LATEX_ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "[": "{[}",  # at the start of a row, these two would be arguments of the \\ before
-        "*": "{*}",
     }
 )
-_NUMERIC_STARTS = tuple("-<0123456789")
+_TEXT_COLUMNS = (
+    "env", "setting", "method", "baseline", "metric", "source", "verdict", "run", "status", "why",
+)  # fmt: skip
 
 
 class Column(NamedTuple):
@@ -32,7 +32,7 @@ class Column(NamedTuple):
 
     @property
     def is_numeric(self) -> bool:
-        return all(cell.startswith(_NUMERIC_STARTS) for cell in self.cells)
+        return self.heading not in _TEXT_COLUMNS
 
 
 class Table:
@@ -55,7 +55,9 @@ class Table:
 
     def as_latex(self) -> str:
         def line(cells: list[str]) -> str:
-            return " & ".join(cells) + r" \\"
+            text = " & ".join(cells) + r" \\"
+            # A leading [ or * would be an argument of the line before.
+            return "{}" + text if text.startswith(("[", "*")) else text
 
         def escape(cell: str, column: Column) -> str:
             cell = cell.translate(_LATEX_ESCAPES)

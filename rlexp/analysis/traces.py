@@ -22,12 +22,17 @@ def read_columns(path: Path, about_rows: int | None = None) -> dict[str, np.ndar
         if len(lines) < 2:
             return {}
         stride = max(1, len(lines) // about_rows) if about_rows else 1
-        body = "\n".join([*lines[1:-1:stride], lines[-1], ""])
-        body = body.replace(",,", ",nan,").replace(",,", ",nan,").replace(",\n", ",nan\n")
-        table = np.loadtxt(body.splitlines(), delimiter=",", ndmin=2)
+        table = _parse([*lines[1:-1:stride], lines[-1]])
         return dict(zip(lines[0].split(","), table.T, strict=True))
     except (OSError, ValueError) as error:
         raise UserError(f"Can't read {path}: {error}") from None
+
+
+def _parse(rows: list[str]) -> np.ndarray:
+    try:
+        return np.loadtxt(rows, delimiter=",", ndmin=2)
+    except ValueError:  # empty cells take a slower way
+        return np.loadtxt(rows, delimiter=",", ndmin=2, converters=lambda c: float(c or "nan"))
 
 
 def trace(columns: dict[str, np.ndarray], name: str, against: str = "step") -> Trace:

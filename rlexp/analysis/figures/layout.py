@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from rlexp.analysis.style import COLOURS, MARKERS
+from rlexp.analysis.style import COLOURS, MARKERS, value_formatter
 
 Data = TypeVar("Data")
 
@@ -103,8 +103,9 @@ def panel_grid(
 def add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
     across, up = figure.get_size_inches()
     axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5]))
+    for axis, bins in ((axes.xaxis, 5), (axes.yaxis, 6)):
+        axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
+        axis.set_major_formatter(value_formatter())
     return axes
 
 

@@ -1,0 +1,126 @@
+"""The files that a report leaves."""
+
+import csv
+import re
+
+import numpy as np
+import pytest
+from analysis.synthetic import write_curves, write_run, write_sweep
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+
+from rlexp.analysis.report import Analysis, write_report
+from rlexp.analysis.style import house_style
+from rlexp.errors import UserError
+
+pytestmark = pytest.mark.filterwarnings("error")
+FORMULA, MATHS = "=<b>1_0%</b>\x1b[2J", r"_$\oops$ & {x}"
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder, rng, runs = tmp_path_factory.mktemp("扫描 sweep"), np.random.default_rng(0), []
+    for label, slope in ((FORMULA, 1), (MATHS, 0)):
+        for actions in (11, 25):
+            for seed in range(5):
+                config = {"label": label, "env.n_actions": actions}
+                bias = slope * actions + rng.normal()
+                runs.append(write_run(folder / str(len(runs)), "dqn", seed, -seed, bias, config))
+                write_curves(runs[-1], rng, steps=1000 + 200 * seed)
+    reference = {"algo": "dqn", "env": "pendulum", "value": -2, "steps": 9, "source": "published"}
+    wishes = {"columns": ["loss"], "estimator_figure": True, "references": [reference]}
+    write_sweep(folder, runs, name="<i>study</i>", **wishes)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def report(sweep):
+    return write_report([sweep], columns=["epsilon"])
+
+
+def test_each_figure_is_a_png_and_a_pdf_and_inside_the_page(sweep, report):
+    curves = ["train_return", "eval_return", "max_q", "bias", "train_loss", "train_epsilon"]
+    expected = {"against_env.n_actions", "differences", "iqm", "estimators"}
+    expected |= {f"curve_{curve}" for curve in curves}
+    assert report.page == sweep / "report" / "index.html"
+    for suffix in ("png", "pdf"):
+        assert {path.stem for path in report.page.parent.glob(f"*.{suffix}")} == expected
+    page = report.page.read_text(encoding="utf-8")
+    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * (len(expected) + 1)
+
+
+def test_the_csv_files_hold_the_numbers(report):
+    summary = read_rows(report.page.with_name("summary.csv"))[0]
+    assert (summary["env.n_actions"], summary["metric"]) == ("11", "eval_return")
+    assert (float(summary["mean"]), float(summary["mean_low"])) == pytest.approx((-2, -3.963243))
+    trend = read_rows(report.page.with_name("comparisons.csv"))[-1]
+    assert (trend["kind"], trend["metric"], trend["verdict"]) == ("interaction", "bias", "grows")
+    assert float(trend["difference_low"]) < -14 < float(trend["difference_high"])
+    assert trend["sentence"] in report.text
+    assert read_rows(report.page.with_name("references.csv"))[0]["verdict"] == "within 5%"
+    assert len(read_rows(report.page.with_name("runs.csv"))) == 20
+
+
+def test_names_stay_text(report):
+    page = report.page.read_text(encoding="utf-8")
+    assert "=&lt;b&gt;1_0%" in page and "<b>" not in page and "<i>" not in page
+    latex = report.page.with_name("summary.tex").read_text(encoding="utf-8")
+    assert r"=\textless{}b\textgreater{}1\_0\%" in latex
+    assert r"\_\$\textbackslash{}oops\$ \& \{x\}" in latex
+    for table in report.page.parent.glob("*.csv"):
+        assert read_rows(table)[0]["method"].startswith(("'=<b>", MATHS))
+    assert MATHS in report.text and "\x1b" not in report.text
+
+
+def test_a_legend_shows_names_as_they_are(sweep):
+    with house_style():
+        [legend] = next(Analysis([sweep], None, ()).charts()).figure.legends
+    assert legend.get_texts()[1].get_text().strip() == MATHS
+    assert not legend.get_texts()[1].get_parse_math()
+
+
+def test_twenty_groups_stay_readable(tmp_path):
+    for index in range(20):
+        label = f"a method with a name that goes on for rather too long, number {index:02}"
+        folder = write_run(tmp_path / str(index), config={"label": label})
+        (folder / "eval.csv").write_text(f"step,bias\n1,{index}\n2,0\n")
+    with house_style():
+        charts = list(Analysis([tmp_path], None, ()).charts())
+        for chart in charts:
+            figure = chart.figure
+            FigureCanvasAgg(figure).draw()
+            names = [text for text in figure.findobj(Text) if "a method" in text.get_text()]
+            assert len({text.get_text()[-2:] for text in names}) == 20
+            boxes = [text.get_window_extent() for text in names]
+            assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+            assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    for axes in charts[-1].figure.axes:
+        colours = [line.get_color() for line in axes.lines]
+        assert len(set(colours)) == len(colours) <= 6
+
+
+@pytest.mark.parametrize("status", ["interrupted", "finished"])
+def test_a_single_run_has_a_report(tmp_path, status):
+    folder = write_run(tmp_path / "run", info={"status": status})
+    (folder / "episodes.csv").write_text("episode,step,return\n1,5,1\n2,9,1\n3,1")
+    report = write_report([folder], out=tmp_path / "elsewhere")
+    assert (tmp_path / "elsewhere" / "curve_train_return.png").exists()
+    assert ("interrupted" in report.text) == (status == "interrupted")
+
+
+def test_nothing_but_a_damaged_run_has_a_report(tmp_path):
+    (write_run(tmp_path / "run") / "config.yaml").write_text("[")
+    assert "Can't read config.yaml" in write_report([tmp_path]).text
+
+
+def test_bad_requests_are_refused(sweep, tmp_path):
+    with pytest.raises(UserError, match="Did you mean loss"):
+        write_report([sweep], columns=["los"])
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="Can't write to"):
+        write_report([sweep], out=tmp_path / "file")
