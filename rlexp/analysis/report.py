@@ -27,7 +27,7 @@ from rlexp.analysis.text import plural, printable
 from rlexp.errors import UserError, suggest
 
 DPI = 150
-LEFT_OUT_IN_TERMINAL = 10
+TERMINAL_ROWS = 20  # of each list; the page has them all
 
 
 @dataclass(frozen=True)
@@ -130,17 +130,19 @@ class Analysis:
         )
 
     def as_text(self) -> str:
-        shown, more = self.left_out[:LEFT_OUT_IN_TERMINAL], self.left_out[LEFT_OUT_IN_TERMINAL:]
+        findings = self.findings()
+        lengths = [*map(len, findings.values()), len(self.left_out)]
+        more = sum(max(0, length - TERMINAL_ROWS) for length in lengths)
         blocks = [
             self.summary_table.as_text(),
             tables.reference_table(self.references).as_text(),
             *(
-                "\n".join([heading, *(f"- {text}" for _, text in found)])
-                for heading, found in self.findings().items()
+                "\n".join([heading, *(f"- {text}" for _, text in found[:TERMINAL_ROWS])])
+                for heading, found in findings.items()
             ),
             "\n".join(f"Warning: {caution}" for caution in self.cautions),
-            tables.left_out_table(shown).as_text(),
-            f"The page lists {len(more)} more." if more else "",
+            tables.left_out_table(self.left_out[:TERMINAL_ROWS]).as_text(),
+            f"The page has {plural(more, 'more line')}." if more else "",
         ]
         return "\n\n".join(filter(None, blocks))
 

@@ -124,3 +124,16 @@ def test_bad_requests_are_refused(sweep, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(UserError, match="Can't write to"):
         write_report([sweep], out=tmp_path / "file")
+
+
+def test_a_large_search_is_averaged_and_cut_to_its_best(tmp_path):
+    for lr, width in np.ndindex(10, 10):
+        config = {"algo.lr": lr, "network.hidden": [width]}
+        write_run(tmp_path / f"{lr}_{width}", score=100 * lr + width, bias=None, config=config)
+    analysis = Analysis([tmp_path], None, ())
+    against, _, iqm = (chart.figure for chart in analysis.charts())
+    [axes] = against.axes
+    assert axes.lines[-1].get_ydata().tolist() == [100 * lr + 4.5 for lr in range(10)]
+    names = [text.get_text() for text in iqm.axes[0].texts]
+    assert (len(names), names[0]) == (60, "dqn, algo.lr=9, network.hidden=[9]")
+    assert analysis.as_text().endswith("The page has 79 more lines.")

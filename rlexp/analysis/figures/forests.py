@@ -16,6 +16,7 @@ from rlexp.analysis.style import COLOURS, GREY
 from rlexp.analysis.summaries import Summaries
 
 WIDTH, GAP, TOP, WIDEST_NAME = 3.4, 0.4, 0.4, 3.8  # inches
+MOST_ROWS = 60
 
 
 class Point(NamedTuple):
@@ -66,8 +67,28 @@ def _row_name(c: Comparison) -> str:
     return f"{c.method}, {setting}" if setting else c.method
 
 
+def _row_names(forest: Forest) -> list[str]:
+    return list(dict.fromkeys(name for points in forest.columns.values() for name in points))
+
+
+def _shorten(forest: Forest) -> Forest:
+    """A search over hundreds of settings is read for its winners."""
+    count = len(_row_names(forest))
+    if count <= MOST_ROWS:
+        return forest
+    first = next(iter(forest.columns.values()))
+    best = sorted(first, key=lambda name: -first[name].estimate.value)[:MOST_ROWS]
+    columns = {
+        label: kept
+        for label, points in forest.columns.items()
+        if (kept := {name: points[name] for name in best if name in points})
+    }
+    return Forest(f"{forest.title}: the highest {len(best)} of {count}", columns)
+
+
 def _draw(forests: list[Forest], mark_zero: bool) -> Figure:
-    rows = [list(dict.fromkeys(n for c in f.columns.values() for n in c)) for f in forests]
+    forests = list(map(_shorten, forests))
+    rows = list(map(_row_names, forests))
     longest = max(len(name) for names in rows for name in names) * CHARACTER
     left = min(longest, WIDEST_NAME) + 0.3
     row_height = 0.22 if longest <= WIDEST_NAME else 0.36

@@ -17,6 +17,7 @@ Data = TypeVar("Data")
 
 CHARACTER, TEXT_LINE = 0.075, 0.19  # inches, at the house font size
 MOST_LINES = 5  # in a panel that had to be split
+MOST_PANELS = 24
 LEFT, RIGHT, BOTTOM = 0.85, 0.2, 0.55
 
 
@@ -69,6 +70,7 @@ def panel_grid(
     shared = len(names) <= len(COLOURS)
     if not shared:
         panels = [part for panel in panels for part in _uncrowd(panel)]
+    hidden, panels = len(panels) - MOST_PANELS, panels[:MOST_PANELS]
     columns = min(len(panels), 2 if len(panels) == 4 and columns == 3 else columns)
     rows = math.ceil(len(panels) / columns)
     width, height = {1: (5.6, 3.0), 2: (4.1, 2.6)}.get(columns, (2.9, 2.3))
@@ -82,8 +84,13 @@ def panel_grid(
     entry_height = TEXT_LINE * (1 + any("\n" in wrap(name, 3.2) for name in drawn))
     header = 0.12 + entry_height * math.ceil(len(drawn) / legend_columns) if shared else 0.0
     footer = 0.0 if shared else 0.1 + entry_height * max(len(panel.lines) for panel in panels)
+    header += TEXT_LINE * (hidden > 0)
     cell_height = top + height + BOTTOM + footer
     figure = Figure(figsize=(columns * cell_width, header + rows * cell_height))
+
+    if hidden > 0:
+        note = f"{hidden} more panels are not drawn: report on fewer runs to see them."
+        figure.text(0.995, 1 - 0.03 / figure.get_figheight(), note, ha="right", va="top")
 
     placed = []
     for index, (panel, title) in enumerate(zip(panels, titles, strict=True)):

@@ -1,6 +1,7 @@
 """Final results against each swept number."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +15,7 @@ from rlexp.analysis.style import GREY
 
 Samples = dict[float, list[float]]  # each seed's result, by the swept number
 MOST_TICKS = 8
+MOST_SLICES = 4  # with more combinations of the other settings, one panel averages over them
 
 
 def sweep_charts(studies: list[EnvStudy]) -> Iterator[Chart]:
@@ -35,15 +37,24 @@ def _panels(study: EnvStudy, key: str) -> Iterator[Panel[Samples]]:
         return describe({name: value for name, value in group.setting.items() if name != key})
 
     along_key = [group for group in study.groups if key in group.setting]
-    for setting, groups in split(along_key, other_settings).items():
+    slices = split(along_key, other_settings)
+    if len(slices) > MOST_SLICES:
+        slices = {"averaged over the other settings": along_key}
+    for setting, groups in slices.items():
         for metric in map(study.metric, TESTED):
             measured = split((g for g in groups if g.values(metric)), lambda group: group.method)
-            lines = {
-                method: {float(group.setting[key]): group.values(metric) for group in line}
-                for method, line in measured.items()
-            }
-            if lines:
+            if lines := {method: _samples(line, key, metric) for method, line in measured.items()}:
                 yield Panel(study.name, setting, lines, key, f"Final {METRIC_NAMES[metric]}")
+
+
+def _samples(groups: list[Group], key: str, metric: str) -> Samples:
+    """One value a seed, however many groups share the number."""
+    samples = {}
+    for number, alike in split(groups, lambda group: float(group.setting[key])).items():
+        results = [result for group in alike for result in group.by_seed(metric).items()]
+        by_seed = split(results, lambda result: result[0]).values()
+        samples[number] = [fmean(value for _, value in pairs) for pairs in by_seed]
+    return samples
 
 
 def _draw(axes: Axes, panel: Panel[Samples], looks: list[Look]) -> None:
