@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rlexp.analysis.comparisons import Comparison
+from rlexp.analysis.files import fresh
 from rlexp.analysis.groups import describe
 from rlexp.analysis.records import Run
 from rlexp.analysis.statistics import Estimate
@@ -17,7 +18,7 @@ Row = dict[str, object]
 def write_csv(path: Path, rows: Iterable[Row]) -> None:
     rows = list(rows)
     header = rows[0] if rows else ["env", "method"]  # pandas refuses a file with no header
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with fresh(path).open("w", encoding="utf-8", newline="") as file:
         lines = [header, *(row.values() for row in rows)]
         csv.writer(file, lineterminator="\n").writerows(map(_cell, line) for line in lines)
 

@@ -17,6 +17,7 @@ from rlexp.analysis.figures.forests import difference_charts, iqm_charts
 from rlexp.analysis.figures.layout import Chart
 from rlexp.analysis.figures.learning import learning_charts
 from rlexp.analysis.figures.sweeps import sweep_charts
+from rlexp.analysis.files import fresh
 from rlexp.analysis.groups import organise
 from rlexp.analysis.records import LAST_EPISODES, Run, load
 from rlexp.analysis.sentences import sentence
@@ -57,7 +58,7 @@ def write_report(
         analysis.write_tables(out)
         with house_style():
             pictures = [_save(chart, out) for chart in analysis.charts()]
-        (out / "index.html").write_text(analysis.as_html(pictures), encoding="utf-8")
+        fresh(out / "index.html").write_text(analysis.as_html(pictures), encoding="utf-8")
     except OSError as error:
         raise UserError(f"Can't write to {out}: {error.strerror}. Choose with --out.") from None
     return Report(out / "index.html", analysis.as_text())
@@ -101,7 +102,7 @@ class Analysis:
             yield estimator_chart()
 
     def write_tables(self, out: Path) -> None:
-        (out / "summary.tex").write_text(self.summary_table.as_latex(), encoding="utf-8")
+        fresh(out / "summary.tex").write_text(self.summary_table.as_latex(), encoding="utf-8")
         files = {
             "summary.csv": exports.summary_rows(self.summaries),
             "comparisons.csv": exports.comparison_rows(self.comparisons, self.sentences),
@@ -158,6 +159,6 @@ def _check_columns(columns: Sequence[str], runs: list[Run]) -> None:
 def _save(chart: Chart, out: Path) -> Picture:
     name = re.sub(r"[^\w.-]", "_", chart.name)
     save_png(chart.figure, out / f"{name}.png", DPI)
-    chart.figure.savefig(out / f"{name}.pdf", metadata={"CreationDate": None})
+    chart.figure.savefig(fresh(out / f"{name}.pdf"), metadata={"CreationDate": None})
     encoded = base64.b64encode((out / f"{name}.png").read_bytes()).decode()
     return Picture(chart.title, chart.caption, encoded, chart.figure.get_figwidth())

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter
 
+from rlexp.analysis.files import fresh
+
 # Okabe and Ito's colour-blind-safe set, less the yellow that vanishes on white.
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MARKERS = "osD^vPX"
@@ -59,4 +61,4 @@ def value_formatter() -> FuncFormatter:
 
 
 def save_png(figure: Figure, path: Path, dpi: int) -> None:
-    figure.savefig(path, dpi=dpi, pil_kwargs={"compress_level": 1})
+    figure.savefig(fresh(path), dpi=dpi, pil_kwargs={"compress_level": 1})

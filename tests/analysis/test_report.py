@@ -137,3 +137,13 @@ def test_a_large_search_is_averaged_and_cut_to_its_best(tmp_path):
     names = [text.get_text() for text in iqm.axes[0].texts]
     assert (len(names), names[0]) == (60, "dqn, algo.lr=9, network.hidden=[9]")
     assert analysis.as_text().endswith("The page has 79 more lines.")
+
+
+def test_links_in_a_report_folder_are_not_written_through(tmp_path):
+    out, precious = write_run(tmp_path / "run") / "report", tmp_path / "precious"
+    out.mkdir()
+    precious.write_text("mine")
+    for name in ("index.html", "summary.csv", "summary.tex", "iqm.png", "iqm.pdf"):
+        (out / name).symlink_to(precious)
+    write_report([out.parent])
+    assert precious.read_bytes() == b"mine"
