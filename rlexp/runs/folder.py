@@ -1,8 +1,10 @@
 """A run folder's config and status. Opening one imports and runs nothing that it names."""
 
+import itertools
 import json
 import os
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +22,9 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` holds the old content or the new, never a part."""
     partial = path.with_name(path.name + ".partial")
+    partial.unlink(missing_ok=True)
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -44,10 +47,14 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise UserError(f"Can't read {path}: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise UserError(f"{path} is damaged: it holds no keys and values.")
+    check_format(content, path)
+    return content
+
+
+def check_format(content: dict[str, Any], path: Path) -> None:
     version = content.get("format", FORMAT)
     if version != FORMAT:
         raise UserError(f"{path} has format {version}; this rlexp reads {FORMAT}. Upgrade rlexp.")
-    return content
 
 
 @dataclass(frozen=True)
@@ -115,3 +122,29 @@ def find_runs(folder: Path) -> list[RunFolder]:
     if not runs:
         raise UserError(f"{folder} holds no run: give a folder that `rlexp train` made.")
     return runs
+
+
+def new_folder(wanted: Path, generated: bool) -> Path:
+    """Create a folder for results. A name that rlexp generated gets a number if it is taken."""
+    try:
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            path = wanted.with_name(f"{wanted.name}_{number}") if number > 1 else wanted
+            try:
+                path.mkdir()
+                break
+            except FileExistsError:
+                if not generated:
+                    break
+        if any(path.iterdir()):
+            raise UserError(
+                f"{path} isn't empty. Choose another folder, or continue it: {resume_command(path)}"
+            )
+    except OSError as error:
+        raise UserError(f"Can't create {wanted}: {error.strerror}.") from None
+    return path
+
+
+def resume_command(folder: Path, modules: Iterable[str] = ()) -> str:
+    imports = [word for module in modules for word in ("--import", module)]
+    return shlex.join(["rlexp", "resume", str(folder), *imports])

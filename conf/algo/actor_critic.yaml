@@ -1,0 +1,3 @@
+agent: rlexp.algos.policy_gradient:PolicyGradient
+presets: [actor_critic]
+weight: td_error

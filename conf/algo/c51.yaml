@@ -1,0 +1,3 @@
+defaults: [dqn, _self_]
+presets: [dqn, c51]
+distribution: categorical

@@ -1,0 +1,2 @@
+defaults: [double_dqn, _self_]
+clipped: true

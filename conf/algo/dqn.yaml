@@ -1,0 +1,2 @@
+agent: rlexp.algos.dqn:DQN
+presets: [dqn]

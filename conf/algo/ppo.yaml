@@ -1,0 +1,2 @@
+agent: rlexp.algos.ppo:PPO
+presets: [ppo]

@@ -1,0 +1,3 @@
+defaults: [dqn, _self_]
+presets: [dqn, qr_dqn]
+distribution: quantile

@@ -1,0 +1,9 @@
+defaults: [c51, _self_]
+presets: [dqn, c51, rainbow]
+double: true
+dueling: mean
+n_step: 3
+prioritised: true
+noisy: true
+epsilon: 0  # the noisy layers explore
+epsilon_decay_steps: 0

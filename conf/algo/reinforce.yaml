@@ -1,0 +1,3 @@
+agent: rlexp.algos.policy_gradient:PolicyGradient
+presets: [reinforce]
+weight: reward_to_go

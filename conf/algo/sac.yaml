@@ -1,0 +1,2 @@
+agent: rlexp.algos.sac:SAC
+presets: [sac]

@@ -1,0 +1,2 @@
+agent: rlexp.algos.td3:TD3
+presets: [td3]

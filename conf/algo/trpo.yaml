@@ -1,0 +1,2 @@
+agent: rlexp.algos.trpo:TRPO
+presets: [trpo]

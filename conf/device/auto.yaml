@@ -1,0 +1,1 @@
+name: auto  # the CPU, unless there are large images and a GPU

@@ -1,0 +1,2 @@
+id: Acrobot-v1
+rewards_never_positive: true

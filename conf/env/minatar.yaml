@@ -1,0 +1,1 @@
+id: MinAtar/Breakout-v1

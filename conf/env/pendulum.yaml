@@ -1,0 +1,3 @@
+id: Pendulum-v1
+rewards_never_positive: true
+smoothing: 5

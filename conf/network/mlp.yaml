@@ -1,0 +1,1 @@
+torso: rlexp.networks.torsos:MLP

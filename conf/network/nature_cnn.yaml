@@ -1,0 +1,2 @@
+torso: rlexp.networks.torsos:NatureCNN
+hidden: [512]

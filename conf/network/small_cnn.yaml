@@ -1,0 +1,2 @@
+torso: rlexp.networks.torsos:SmallCNN
+hidden: [128]

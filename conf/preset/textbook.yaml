@@ -1,0 +1,1 @@
+name: textbook  # the tables in textbook/: Hands-on Reinforcement Learning's settings

@@ -1,0 +1,1 @@
+pendulum: {}  # as in td3.yaml

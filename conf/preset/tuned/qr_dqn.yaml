@@ -1,0 +1,4 @@
+default:
+  algo: {atoms: 16}
+pixels:
+  algo: {atoms: 64}

@@ -1,0 +1,1 @@
+"""The algorithms: ordinary PyTorch, one file for each family."""

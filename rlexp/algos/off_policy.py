@@ -1,0 +1,87 @@
+"""What DQN, TD3 and SAC share: a replay buffer, and when to learn from it."""
+
+from abc import abstractmethod
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from rlexp.algos.agent import Agent, AgentSettings, Context
+from rlexp.buffers.replay import Replay
+from rlexp.capture import captured
+from rlexp.errors import UserError
+from rlexp.settings import Count, PositiveCount, Share
+from rlexp.spec import Spec, Transition
+
+Tau = Annotated[Share, Field(gt=0)]
+
+
+class OffPolicySettings(AgentSettings):
+    batch_size: PositiveCount = 64
+    buffer_size: Annotated[PositiveCount, Field(lt=2**31 - 2**16)] = 100_000
+    learning_starts: Count = 1_000
+    random_steps: Count = 0  # act uniformly at random for so many steps at first
+    train_every: PositiveCount = 1  # env steps
+    updates: PositiveCount = 1  # each time
+    n_step: Annotated[PositiveCount, Field(le=100)] = 1
+
+
+def require_bounds(spec: Spec, name: str) -> None:
+    if not spec.bounded:
+        raise UserError(
+            f"{name} needs bounded actions, and this env's are not. Use algo=ppo, or give the "
+            "env's action space finite bounds."
+        )
+
+
+class OffPolicy(Agent):
+    has_q = True
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        self.buffer = Replay(self.spec, settings.buffer_size, settings.n_step)
+        self.reuse = settings.batch_size * settings.updates / settings.train_every
+
+    @abstractmethod
+    def update(self) -> None:
+        """One gradient step."""
+
+    def remember(self, step: Transition) -> None:
+        self.buffer.add(step)
+
+    def batch(self, slots: Tensor | None = None) -> Transition:
+        """The transitions in `slots`, or a uniform draw."""
+        if slots is None:
+            slots = self.buffer.draw(self.random, self.settings.batch_size)
+        batch = self.buffer[slots]
+        return batch._replace(obs=self.normalise(batch.obs), next_obs=self.normalise(batch.next_obs))
+
+    def random_actions(self) -> Tensor:
+        if self.spec.discrete:
+            return self.random.integers(self.spec.n_actions, self.spec.num_envs)
+        return 2 * self.random.uniform(self.spec.num_envs, self.spec.action_size) - 1
+
+    def after_warm_up(self, action: Tensor) -> Tensor:
+        if not self.settings.random_steps:
+            return action
+        return torch.where(self.step < self.settings.random_steps, self.random_actions(), action)
+
+    def steps_until_learning(self) -> int:
+        return 1
+
+    def times_due(self, step: int, every: int) -> int:
+        """How many multiples of `every` the envs passed in their last step."""
+        return step // every - (step - self.spec.num_envs) // every
+
+    def learn(self, step: int, episode_ended: bool) -> None:
+        settings = self.settings
+        if step >= settings.learning_starts and (due := self.times_due(step, settings.train_every)):
+            self.run_updates(due * settings.updates)
+
+    def run_updates(self, count: int) -> None:
+        self.captured_update.repeat(count)
+
+    @captured
+    def captured_update(self) -> None:
+        self.update()

@@ -1,0 +1,115 @@
+"""Soft Actor-Critic with a learned temperature (Haarnoja et al., 2018), continuous and discrete."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor, nn
+
+from rlexp.algos.agent import Assessment, Context, Correlation
+from rlexp.algos.off_policy import OffPolicy, OffPolicySettings, Tau, require_bounds
+from rlexp.networks.policies import StochasticPolicy
+from rlexp.networks.values import action_value_network
+from rlexp.networks.weights import Target
+from rlexp.randomness import CorrelatedNoise, Random
+from rlexp.settings import CONTINUOUS, Layers, Needs, NonNegative, Number, Positive, Share
+from rlexp.spec import Transition
+
+DISCRETE = Needs("discrete actions", lambda _, spec: spec.discrete)
+
+
+class SACSettings(OffPolicySettings):
+    critic_lr: Positive = 1e-3
+    critic_hidden: Layers | None = None  # network.hidden if unset
+    tau: Tau = 0.005
+    alpha: Positive = 0.1  # the first temperature
+    alpha_lr: NonNegative = 1e-3  # 0 keeps it fixed
+    target_entropy: Annotated[Number, CONTINUOUS] = -1.0  # for each action dimension
+    target_entropy_share: Annotated[Share, DISCRETE] = 0.3  # of the uniform policy's
+    noise_correlation: Correlation = 0.0
+
+
+class SAC(OffPolicy):
+    Settings = SACSettings
+    logged = ("critic_loss", "actor_loss", "entropy", "alpha")
+    has_bonus = True
+    critic_is_greedy = False
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        spec, builder = context.spec, context.builder
+        require_bounds(spec, settings.name)
+        super().__init__(settings, context)
+        if spec.discrete:
+            spec = replace(spec, choices=(spec.n_actions,))  # the critics need every joint action
+            self.target_entropy = settings.target_entropy_share * math.log(spec.n_actions)
+        else:
+            self.target_entropy = settings.target_entropy * spec.action_size
+            shape = (spec.num_envs, spec.action_size)
+            self.noise = CorrelatedNoise(self.random, shape, settings.noise_correlation)
+        self.actor = StochasticPolicy(builder, spec, tanh_mean=False)
+        self.critics: Any = nn.ModuleList(
+            action_value_network(builder, spec, settings.critic_hidden) for _ in range(2)
+        )
+        self.log_alpha = nn.ParameterList([torch.tensor(math.log(settings.alpha))])
+        self.actor_optimiser = self.adam(self.actor, settings.lr)
+        self.critic_optimiser = self.adam(self.critics, settings.critic_lr)
+        self.alpha_optimiser = self.adam(self.log_alpha, settings.alpha_lr)
+        self.target = Target(self.critics, self.critic_optimiser)
+
+    def alpha(self) -> Tensor:
+        return self.log_alpha[0].detach().exp()
+
+    def soft_value(self, critics: Any, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """V(s) = E[min Q(s, a) - α log π(a | s)] over a ~ π, and the entropy in it."""
+        policy = self.actor(obs)
+        if self.spec.discrete:  # few enough actions for the exact expectation
+            q = (policy.log_p.exp() * torch.minimum(*(critic(obs) for critic in critics))).sum(1)
+            entropy = policy.entropy()
+        else:
+            action, log_prob = policy.squashed_sample(policy.noise(self.random))
+            q, entropy = torch.minimum(*(critic.of(obs, action) for critic in critics)), -log_prob
+        return q + self.alpha() * entropy, entropy
+
+    def critic_loss(self, batch: Transition) -> Tensor:
+        with torch.no_grad():
+            next_value, _ = self.soft_value(self.target.network, batch.next_obs)
+            target = batch.reward + batch.discount * next_value
+        first, second = (critic.of(batch.obs, batch.action) for critic in self.critics)
+        return ((first - target) ** 2 + (second - target) ** 2).mean()
+
+    def update(self) -> None:
+        batch = self.batch()
+        critic_loss = self.critic_loss(batch)
+        self.critic_optimiser.minimise(critic_loss)
+        self.target.follow(self.settings.tau)
+
+        value, entropies = self.soft_value(self.critics, batch.obs)
+        actor_loss, entropy = -value.mean(), entropies.detach().mean()
+        self.actor_optimiser.minimise(actor_loss)
+        self.alpha_optimiser.minimise(self.log_alpha[0].exp() * (entropy - self.target_entropy))
+        self.log(critic_loss=critic_loss, actor_loss=actor_loss, entropy=entropy, alpha=self.alpha())
+
+    def act(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        policy = self.actor(obs)
+        if self.spec.discrete:
+            action, max_q = policy.sample(policy.noise(self.random)), self.critics[0](obs).amax(1)
+        else:
+            action = policy.sample(self.noise.draw()).tanh()
+            max_q = self.critics[0].of(obs, policy.mode().tanh())
+        return self.after_warm_up(action), max_q
+
+    def greedy(self, obs: Tensor) -> Tensor:
+        mode = self.actor(obs).mode()
+        return mode if self.spec.discrete else mode.tanh()
+
+    def assess(self, obs: Tensor, random: Random) -> Assessment:
+        policy = self.actor(obs)
+        if self.spec.discrete:
+            action = policy.sample(policy.noise(random))
+            log_prob = policy.log_prob(action)
+        else:
+            action, log_prob = policy.squashed_sample(policy.noise(random))
+        bonus = -self.alpha() * log_prob
+        q = torch.minimum(*(critic.of(obs, action) for critic in self.critics))
+        return Assessment(action, q + bonus, bonus)

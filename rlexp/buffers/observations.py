@@ -1,0 +1,86 @@
+"""Two ways for a replay buffer to keep observations."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from rlexp.buffers.storage import allocate, read, write
+from rlexp.spec import Spec, Transition
+
+
+class Pairs:
+    """Each observation twice, as `obs` and as `next_obs`: quickest for vectors."""
+
+    @staticmethod
+    def bytes_per_step(spec: Spec) -> int:
+        return 2 * math.prod(spec.obs_shape) * spec.obs_dtype.itemsize
+
+    def __init__(self, spec: Spec, size: int) -> None:
+        self.before = allocate(size, *spec.obs_shape, dtype=spec.obs_dtype)
+        self.after = allocate(size, *spec.obs_shape, dtype=spec.obs_dtype)
+
+    def add(self, slots: Tensor, step: Transition, starting: Tensor) -> None:
+        write(self.before, slots, step.obs)
+        write(self.after, slots, step.next_obs)
+
+    def obs(self, slots: Tensor) -> Tensor:
+        return read(self.before, slots)
+
+    def next_obs(self, slots: Tensor) -> Tensor:
+        return read(self.after, slots)
+
+
+class Frames:
+    """Each frame once. A transition keeps the numbers of its frames.
+
+    Every step brings one new frame, which goes into a ring. An episode's first frame comes from
+    no step, so it gets a place in `firsts` and a negative number, ~place. The place is given back
+    when the ring comes round again, and is the next to be taken: memory that short episodes
+    would need is never touched by long ones.
+    """
+
+    @staticmethod
+    def bytes_per_step(spec: Spec) -> int:
+        frame = math.prod(spec.obs_shape) * spec.obs_dtype.itemsize // spec.frame_stack
+        return frame + 8 * (spec.frame_stack + 3)
+
+    def __init__(self, spec: Spec, size: int) -> None:
+        self.shape, self.depth, envs = spec.obs_shape, spec.frame_stack, spec.num_envs
+        frame, ring = math.prod(self.shape) // self.depth, size + self.depth * envs
+        self.ring = allocate(ring, frame, dtype=spec.obs_dtype)
+        self.firsts = allocate(ring + envs, frame, dtype=spec.obs_dtype)
+        self.numbers = allocate(size, self.depth + 1, dtype=torch.int64)
+        self.stack = torch.zeros(envs, self.depth, dtype=torch.int64)  # of the current `obs`
+        self.cursor = torch.arange(envs)
+        self.taken = allocate(ring, dtype=torch.int64)  # the number of a first frame, or 0
+        self.free = torch.arange(ring + envs)  # a stack of places for each env, interleaved
+        self.top = torch.arange(envs)
+
+    def add(self, slots: Tensor, step: Transition, starting: Tensor) -> None:
+        envs = len(slots)
+        expired = read(self.taken, self.cursor)
+        self.top.sub_((expired < 0) * envs)
+        place = torch.where(expired < 0, ~expired, self.free[self.top])
+        self.free[self.top] = place
+        self.top.add_(starting * envs)
+        write(self.taken, self.cursor, torch.where(starting, ~place, 0))
+        write(self.firsts, place, step.obs.view(envs, self.depth, -1)[:, -1])
+        write(self.ring, self.cursor, step.next_obs.view(envs, self.depth, -1)[:, -1])
+
+        stack = torch.where(starting[:, None], ~place[:, None], self.stack)
+        numbers = torch.cat([stack, self.cursor[:, None]], 1)
+        write(self.numbers, slots, numbers)
+        self.stack.copy_(numbers[:, 1:])
+        self.cursor.copy_((self.cursor + envs) % len(self.ring))
+
+    def _stacked(self, numbers: Tensor) -> Tensor:
+        first = read(self.firsts, (~numbers).clamp(min=0))
+        later = read(self.ring, numbers.clamp(min=0))
+        return torch.where(numbers[..., None] < 0, first, later).view(-1, *self.shape)
+
+    def obs(self, slots: Tensor) -> Tensor:
+        return self._stacked(read(self.numbers, slots)[:, :-1])
+
+    def next_obs(self, slots: Tensor) -> Tensor:
+        return self._stacked(read(self.numbers, slots)[:, 1:])

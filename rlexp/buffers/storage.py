@@ -1,0 +1,37 @@
+"""Memory for buffers."""
+
+import math
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+from rlexp.errors import UserError
+
+_SMALL = 2**29  # bytes; larger arrays stay on the host when training on a GPU
+
+
+def allocate(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Zeros. On the host, they take up memory only once they are written to."""
+    on_host = torch.get_default_device().type == "cpu"
+    if on_host or math.prod(shape) * dtype.itemsize > _SMALL:
+        return torch.from_numpy(np.zeros(shape, str(dtype).removeprefix("torch.")))
+    return torch.zeros(shape, dtype=dtype)
+
+
+def read(array: Tensor, rows: Tensor) -> Tensor:
+    return array[rows.to(array.device)].to(rows.device)
+
+
+def write(array: Tensor, rows: Tensor, values: Tensor) -> None:
+    array[rows.to(array.device)] = values.to(array.device)
+
+
+def check_fits(size: int, setting: str) -> None:
+    memory = psutil.virtual_memory().total
+    if size > memory:
+        raise UserError(
+            f"The buffer needs {size / 1e9:,.1f} GB and this machine has {memory / 1e9:,.1f} GB. "
+            f"Lower {setting}."
+        )

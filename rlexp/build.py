@@ -1,0 +1,48 @@
+"""Builds the agent that a config describes."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlexp.algos.agent import Agent, Context
+from rlexp.capture import Executor
+from rlexp.config.schema import RunConfig
+from rlexp.errors import UserError
+from rlexp.networks.builder import Builder
+from rlexp.plugins import load_class
+from rlexp.randomness import derive_seed
+from rlexp.spec import Spec
+
+
+def require_device(name: str) -> None:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UserError("device=cuda, but torch finds no CUDA GPU here. Use device=cpu.")
+
+
+def build_agent(config: RunConfig, spec: Spec) -> Agent:
+    device = config.device
+    require_device(device.name)
+    torch.set_num_threads(device.threads)
+    torch.manual_seed(derive_seed(config.seed, "torch"))
+    builder = Builder(config.network, load_class(config.network.torso, nn.Module, "network.torso"))
+    executor = Executor(native=device.capture and device.name == "cpu", threads=device.threads)
+    agent_class = load_class(config.algo.agent, Agent, "algo.agent")  # type: ignore[type-abstract]
+    with torch.device(device.name):
+        return agent_class(config.algo, Context(spec, builder, executor, config.seed))
+
+
+@contextmanager
+def globals_restored() -> Iterator[None]:
+    """A run seeds the global generators and sets torch's threads. A notebook wants them back."""
+    threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002

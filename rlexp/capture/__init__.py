@@ -1,0 +1,5 @@
+"""Makes a torch function fast. It knows nothing about reinforcement learning."""
+
+from rlexp.capture.executor import Executor, captured
+
+__all__ = ["Executor", "captured"]

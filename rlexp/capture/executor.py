@@ -1,0 +1,197 @@
+"""Decides how each captured function runs, and keeps checking that this is right.
+
+The contract is that of CUDA graphs: fixed shapes, state in tensors that are updated in place, and
+no reading of tensors on the host. A function that breaks it runs in eager torch.
+"""
+
+import math
+import time
+from collections.abc import Callable, Hashable
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from rlexp.capture.python_state import PythonState
+from rlexp.errors import RunFailed
+
+if TYPE_CHECKING:
+    from rlexp.capture.native import Program
+    from rlexp.capture.recorder import Recording
+
+_FIRST_CHECKS = 2  # calls that are all checked against eager
+_CHECK_GROWTH = 32  # then each check is so many times later than the last
+_STRIKES = 3  # rounding can flip an argmax once; a fault shows every time
+
+
+class Executor:
+    """The captured functions of one run."""
+
+    transient = ("functions", "compile_seconds", "recording", "trusted")
+
+    def __init__(self, native: bool, threads: int = 1) -> None:
+        self.unavailable = _why_not_native() if native else None
+        self.native, self.threads = native and not self.unavailable, threads
+        self.functions: list[Function] = []
+        self.compile_seconds = 0.0
+        self.recording = False
+        self.trusted = False  # whether these functions passed their checks before a resume
+
+    def name_for(self, owner: object) -> str:
+        own = [function for function in self.functions if function.owner is owner]
+        return "native" if self.native and not any(f.eager_because for f in own) else "eager"
+
+    def reasons(self) -> dict[str, str]:
+        if self.unavailable:
+            return {"everything": self.unavailable}
+        return {f.name: f.eager_because for f in self.functions if f.eager_because}
+
+    def watch_for_changes(self) -> None:
+        """Have a function checked on its next call if Python values around it have changed."""
+        owners = {id(f.owner): f.owner for f in self.functions if f.program}
+        states = {key: PythonState(owner) for key, owner in owners.items()}
+        for function in self.functions:
+            if function.program and states[id(function.owner)].difference(function.python_state):
+                function.next_check = 0
+
+
+class Function:
+    """One function with fixed arguments."""
+
+    def __init__(self, executor: Executor, owner: object, name: str, body: Callable[[], Any]) -> None:
+        self.executor, self.owner, self.name, self.body = executor, owner, name, body
+        self.program: Program | None = None
+        self.eager_because: str | None = None
+        self.calls = self.checks = self.strikes = 0
+        self.next_check: float = 0
+        executor.functions.append(self)
+
+    def repeat(self, times: int, until: Tensor | None = None) -> int:
+        """Run up to `times` times, stopping once `until` is true. Returns how often it ran."""
+        if self.calls < self.next_check and self.program and not self.executor.recording:
+            done = self.program.run(times, until)
+            self.calls += done
+            return done
+        for done in range(1, times + 1):
+            if self.eager_because or self.executor.recording or not self.executor.native:
+                self.body()
+            elif self.calls < self.next_check:
+                return done - 1 + self.repeat(times - done + 1, until)
+            else:
+                self._checked_call()
+            if until is not None and until:
+                return done
+        return times
+
+    def _checked_call(self) -> None:
+        """Record an eager call. If it can be replayed, undo it, replay it and compare."""
+        from rlexp.capture.recorder import record
+
+        started, first = time.perf_counter(), self.program is None
+        before = PythonState(self.owner, generators=True)
+        self.executor.recording = True
+        try:
+            recording = record(self.body)
+        finally:
+            self.executor.recording = False
+        self.python_state = PythonState(self.owner, generators=True)
+        if cause := self._why_not_replayable(recording, before):
+            self._give_up(cause)
+        else:
+            self._replay_and_compare(recording)
+        self.calls, self.checks = self.calls + 1, self.checks + 1
+        soon = self.strikes or self.checks < _FIRST_CHECKS
+        self.next_check = 0 if soon else self.calls * _CHECK_GROWTH
+        if first:
+            self.executor.compile_seconds += time.perf_counter() - started
+
+    def _why_not_replayable(self, recording: "Recording", before: PythonState) -> str | None:
+        from rlexp.capture.ir import Unsupported
+        from rlexp.capture.native import Program
+
+        if recording.problem:
+            return recording.problem
+        if changed := self.python_state.difference(before):
+            return f"it changes Python state ({changed})"
+        if self.program:
+            return self.program.recording.difference(recording)
+        try:
+            self.program = Program(recording, self.executor.threads)
+        except Unsupported as error:
+            return str(error)
+        return None
+
+    def _replay_and_compare(self, recording: "Recording") -> None:
+        assert self.program
+        writes = recording.writes
+        expected = writes.read()
+        writes.undo()
+        before = writes.read()
+        self.program.run(1, None)
+        if all(map(_agree, before, expected, writes.read())):
+            self.strikes = 0
+            return
+        self.strikes += 1
+        if not self._results_rest_on_replay():
+            writes.undo()
+            writes.write(expected)
+        if self.strikes >= _STRIKES:
+            self._give_up("its native results differ from eager torch's")
+
+    def _results_rest_on_replay(self) -> bool:
+        return self.calls > self.checks or self.executor.trusted
+
+    def _give_up(self, cause: str) -> None:
+        if self.calls > self.checks or (self.strikes and self.executor.trusted):
+            raise RunFailed(
+                f"{self.name} can't be replayed: {cause}. Results so far may be wrong. "
+                "Keep changing values in tensors, updated in place, or set device.capture=false."
+            )
+        self.program, self.eager_because = None, cause
+
+
+def _agree(before: Tensor, expected: Tensor, actual: Tensor) -> bool:
+    if not expected.is_floating_point():
+        return torch.equal(expected, actual)
+    finite = expected.isfinite()
+    if not finite.all():
+        return torch.equal(finite, actual.isfinite())
+    # Judged against the size of the change, as Adam turns tiny gradients into whole steps.
+    change = float((expected - before).norm())
+    allowed = 0.1 * (change if math.isfinite(change) else 0) + 1e-4 * float(expected.norm()) + 1e-5
+    return float((expected - actual).norm()) <= allowed
+
+
+class Captured:
+    """A captured method of one object. Its arguments are constants: each set is compiled apart."""
+
+    def __init__(self, method: Callable[..., None], owner: Any) -> None:
+        self.method, self.owner = method, owner
+        self.variants: dict[tuple[Hashable, ...], Function] = {}
+
+    def repeat(self, times: int, *constants: Hashable, until: Tensor | None = None) -> int:
+        if (function := self.variants.get(constants)) is None:
+            body, name = partial(self.method, self.owner, *constants), self.method.__qualname__
+            function = self.variants[constants] = Function(self.owner.executor, self.owner, name, body)
+        return function.repeat(times, until)
+
+    def __call__(self, *constants: Hashable) -> None:
+        self.repeat(1, *constants)
+
+
+def captured(method: Callable[..., None]) -> cached_property[Captured]:
+    """Marks a method, of an object with an `executor`, that is recorded once and then replayed."""
+    return cached_property(lambda owner: Captured(method, owner))
+
+
+@cache
+def _why_not_native() -> str | None:
+    """Capture leans on private parts of torch, so try it on something small first."""
+    try:
+        from rlexp.capture.selftest import self_test
+
+        self_test()
+    except Exception as error:
+        return f"native replay doesn't work here ({type(error).__name__}: {error})"
+    return None

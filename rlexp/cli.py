@@ -1,0 +1,93 @@
+"""The command line. It imports torch only once a subcommand needs it."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from rlexp.errors import NotImported, UserError
+
+_EXAMPLES = """examples:
+  rlexp train algo=double_dqn env=pendulum
+  rlexp train -m algo=dqn,double_dqn env=pendulum env.n_actions=11,25 "seed=range(10)"
+  rlexp train experiment=overestimation"""
+_SUMMARIES = {
+    "train": "train one run, or a sweep of them",
+    "report": "compare runs: figures, intervals and verdicts",
+    "resume": "continue a run or a sweep, or give it a larger budget",
+    "eval": "play a run's policy",
+}
+
+
+def _groups() -> str:
+    from rlexp.config.files import GROUPS, ConfigFiles
+
+    lines = (f"  {group}={'|'.join(ConfigFiles().options(group))}" for group in GROUPS)
+    return "\n".join(["config groups:", *lines, "", _EXAMPLES])
+
+
+def _parser(command: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"rlexp {command}",
+        description=_SUMMARIES[command],
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    if command == "train":
+        parser.epilog = _groups()
+        add("overrides", nargs="*", metavar="KEY=VALUE", help="such as algo=ppo or algo.lr=1e-3")
+        add("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+        add("-c", "--cfg", nargs="?", const="job", choices=["job", "hydra"], help="only print the config")
+        add("-cd", "--config-dir", type=Path, action="append", default=[], metavar="DIR", help="more config groups, beside ./conf")
+        add("--config", type=Path, metavar="FILE", help="repeat the run with this config.yaml")
+    elif command == "report":
+        add("folders", nargs="+", type=Path, metavar="DIR", help="runs or sweeps")
+        add("--out", type=Path, metavar="DIR", help="default: report/ in the first folder")
+        add("--baseline", metavar="METHOD", help="what the others are compared with")
+        add("--column", action="append", default=[], help="also plot this column of train.csv")
+    elif command == "resume":
+        add("folder", type=Path, metavar="DIR", help="a run or a sweep")
+        add("overrides", nargs="*", metavar="KEY=VALUE", help="steps=..., episodes=... or workers=...")
+    else:
+        add("folder", type=Path, metavar="DIR", help="a run")
+        add("--episodes", type=int, default=20, metavar="N", help="default: 20")
+        add("--seed", type=int, default=0, help="of the episodes")
+        add("--best", action="store_true", help="the policy that evaluated best, not the last")
+        add("--device", choices=["cpu", "cuda"], default="cpu")
+        add("--video", action="store_true", help="record an episode as episode.mp4 in DIR")
+        add("--json", action="store_true", help="print the result as JSON")
+    if command != "report":
+        add("--import", dest="imports", action="append", default=[], metavar="MODULE", help="allow a saved run to use this module of yours")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    top = argparse.ArgumentParser(
+        "rlexp",
+        description="Reinforcement-learning experiments, from a config to an answer.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _SUMMARIES.items():
+        commands.add_parser(name, help=summary)
+    command = top.parse_args(argv[:1]).command
+    try:
+        arguments = _parser(command).parse_intermixed_args(argv[1:])
+        return getattr(import_module("rlexp.commands"), command)(arguments)
+    except NotImported as error:
+        imports = [word for module in error.modules for word in ("--import", module)]
+        print(
+            f"rlexp: This run uses code from outside rlexp: {', '.join(error.modules)}. "
+            f"If you trust it, run:\n{shlex.join(['rlexp', *argv, *imports])}",
+            file=sys.stderr,
+        )
+    except (UserError, OSError) as error:
+        print(f"rlexp: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("rlexp: Interrupted.", file=sys.stderr)
+        return 130
+    return 2

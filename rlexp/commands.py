@@ -1,0 +1,143 @@
+"""What each subcommand does and prints. Each imports only what it needs, and returns its status."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rlexp.errors import UserError
+from rlexp.plugins import require_trust, user_modules
+from rlexp.runs.folder import RunFolder, find_runs, read_mapping, resume_command
+
+FAILED, INTERRUPTED = 1, 130
+
+
+
+def train(arguments: Namespace) -> int:
+    from rlexp.config.compose import Composer, as_dict
+    from rlexp.launch import Request, train_one
+
+    base = read_mapping(arguments.config) if arguments.config else None
+    require_trust([base] if base else [], arguments.imports)
+    request = Request(arguments.overrides, Composer(arguments.config_dir, base))
+    if arguments.cfg:
+        of_job = arguments.cfg == "job"
+        config = request.single_config().as_dict() if of_job else as_dict(request.hydra.hydra, False)
+        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
+        return 0
+    if not (arguments.multirun or request.is_study):
+        return _close_run(*train_one(request))
+
+    from rlexp.sweep.launcher import make_launcher, sweep
+
+    launcher = make_launcher(request)
+    return _close_sweep(launcher.folder, lambda: sweep(launcher))
+
+
+def resume(arguments: Namespace) -> int:
+    from rlexp.launch import prepare_resume, run_with_bar
+    from rlexp.sweep.pool import run_jobs
+
+    folder, runs = arguments.folder, find_runs(arguments.folder)
+    workers = [o for o in arguments.overrides if o.startswith("workers=") and o[8:].isdigit()]
+    overrides = [override for override in arguments.overrides if override not in workers]
+    work = prepare_resume(runs, overrides, arguments.imports)
+    if runs[0].path == folder:
+        if not work:
+            print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")
+            return 0
+        return _close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
+    count = int(workers[-1][8:]) if workers else None
+    return _close_sweep(folder, lambda: run_jobs(work, count) if work else {})
+
+
+def report(arguments: Namespace) -> int:
+    _print_report(arguments.folders, arguments.out, arguments.baseline, arguments.column)
+    return 0
+
+
+def eval(arguments: Namespace) -> int:
+    from rlexp.api import load
+
+    run = load(arguments.folder, imports=arguments.imports)
+    policy = run.load_policy(arguments.best, arguments.device)
+    video = policy.record(run.path / "episode.mp4", arguments.seed) if arguments.video else None
+    result = policy.evaluate(arguments.episodes, arguments.seed)
+    if arguments.json:
+        print(json.dumps(result | {"video": video and str(video)}))
+        return 0
+    interval = ", 95% interval {:.2f} to {:.2f}".format(*result["interval"]) if result["interval"] else ""
+    print(f"Policy of step {policy.step:,}, over {result['episodes']} episodes:")
+    print(f"mean return {result['return_mean']:.2f}{interval}")
+    _note_capped(result)
+    if video:
+        print(f"Video: {video}")
+    return 0
+
+
+def _print_report(folders: list[Path], *options: Any) -> None:
+    from rlexp.analysis.report import write_report
+
+    written = write_report(folders, *options)
+    print(f"{written.text}\nReport: {written.page}")
+
+
+def _note_capped(figures: dict[str, Any]) -> None:
+    if figures.get("capped"):
+        print(f"{figures['capped']} evaluation episodes never ended and were cut at eval.max_steps.")
+
+
+def _print_how_to_continue(folder: Path, runs: Sequence[RunFolder]) -> None:
+    modules = sorted({module for run in runs for module in user_modules(run.config())})
+    print(f"Continue with: {resume_command(folder, modules)}", file=sys.stderr)
+
+
+def _close_run(folder: RunFolder, info: dict[str, Any]) -> int:
+    if info["status"] != "finished":
+        cause = f"Failed: {info['error']}" if "error" in info else "Interrupted."
+        print(f"{info.get('traceback', '')}{cause}", file=sys.stderr)
+        _print_how_to_continue(folder.path, [folder])
+        return FAILED if info["status"] == "failed" else INTERRUPTED
+    final = info["final"]
+    print(
+        f"Finished {info['steps']:,} steps and {info['episodes']:,} episodes; "
+        f"training took {info['train_seconds']:.1f} s ({info['executor']})."
+    )
+    lines = {
+        "train_return": "Last training episodes: {train_return:.1f}",
+        "return_mean": "Final evaluation:       {return_mean:.1f} (standard deviation {return_std:.1f})",
+        "bias": "Value bias:             {bias:+.2f} (estimated {value_estimate:.2f}, "
+        "realised {value_realised:.2f})",
+    }
+    print("\n".join(line.format(**final) for key, line in lines.items() if key in final))
+    _note_capped(final)
+    if info["inexact_resumes"]:
+        print("The env didn't repeat itself on resume, so a new episode was started.")
+    print(f"Curves and records: {folder.path}")
+    return 0
+
+
+def _close_sweep(folder: Path, run_all: Callable[[], object]) -> int:
+    try:
+        run_all()
+    except KeyboardInterrupt:
+        if folder.exists():
+            _print_how_to_continue(folder, find_runs(folder))
+        return INTERRUPTED
+    runs = find_runs(folder)
+    broken = {run: info for run in runs if (info := run.info())["status"] != "finished"}
+    try:
+        _print_report([folder])
+    except UserError as error:
+        print(f"No report: {error}", file=sys.stderr)
+        if not broken:
+            return FAILED
+    for run, info in broken.items():
+        print(f"{run.path.name}: {info['status']}. {info.get('error', '')}", file=sys.stderr)
+    if broken:
+        _print_how_to_continue(folder, runs)
+    return FAILED if broken else 0

@@ -1,0 +1,56 @@
+"""Tidies overrides as people type them into what Hydra's grammar accepts."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rlexp.errors import UserError
+
+_ALWAYS_TEXT = ("hydra.run.dir", "hydra.sweep.dir")
+_QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
+_PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^,\[\]{}'"]+""")
+
+
+def quote(text: str) -> str:
+    # Backslashes are special only before a quote, the closing one included.
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + "\\'" * len(m[2]), text) + "'"
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _quote_if_foreign(piece: re.Match[str]) -> str:
+    return piece[0] if piece[0].isascii() or _QUOTED.fullmatch(piece[0]) else quote(piece[0].strip())
+
+
+def tidy(overrides: Iterable[str]) -> list[str]:
+    """One override for each key, the last one typed."""
+    tidied = {}
+    for override in overrides:
+        key, equals, value = (part.strip() for part in override.partition("="))
+        if not (equals and key) and not key.startswith("~"):
+            raise UserError(f"Can't read {override!r}. Write a setting as key=value, with no spaces.")
+        if key in _ALWAYS_TEXT and not _QUOTED.fullmatch(value):
+            value = quote(value)
+        elif not value.isascii():
+            value = _PIECE.sub(_quote_if_foreign, value)
+        # Every section is open and validated later, so Hydra's + is never needed.
+        key = key if key_of(key).startswith("hydra") else key.lstrip("+")
+        tidied[key_of(key)] = f"{key}{equals}{value}"
+    return list(tidied.values())
+
+
+def as_override(key: str, value: Any) -> str:
+    return f"{key}={value if isinstance(value, str) and value.isidentifier() else _written(value)}"
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_written(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_written, value)) + "]"
+    if isinstance(value, str | os.PathLike):
+        return quote(os.fspath(value))
+    return "null" if value is None else str(value)

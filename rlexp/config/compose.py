@@ -1,0 +1,156 @@
+"""Composes the config groups with Hydra, and lays the user's values on top."""
+
+import copy
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobRuntime, setup_globals
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlexp.config.arguments import key_of
+from rlexp.config.files import BUILT_IN, GROUPS, ConfigFiles
+from rlexp.errors import UserError, require_extra, suggest
+
+_ROOT = "rlexp_config"  # conf/config.yaml, under a name that a user's conf folder won't shadow
+_NOT_OF_A_RUN = ("hydra", "workers", "cases", "report")
+_ANY_ID = ("gym", "atari", "minatar")
+
+
+@dataclass(frozen=True)
+class Composed:
+    """What the config files and the user say. Presets and defaults are still to come."""
+
+    values: dict[str, Any]
+    files: ConfigFiles
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Hydra's and YAML's complaints, in a line or two."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    except OverrideParseException as error:
+        raise UserError(
+            f"Can't read {error.override!r}: {error.message.splitlines()[0]}. "
+            "Put quotes around a value that holds special characters."
+        ) from None
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        if name.startswith("submitit"):
+            require_extra("submitit", "slurm")
+        raise UserError(f"There is no {group} {name}. {suggest(name, error.options or [])}") from None
+    except UnicodeDecodeError as error:
+        raise UserError(f"A YAML file isn't UTF-8 ({error.reason}). Save it as UTF-8.") from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        raise UserError(" ".join(lines[:4])) from None
+
+
+class Composer:
+    def __init__(self, config_dirs: Sequence[Path] = (), base: dict | None = None) -> None:
+        """`base`, the config of an earlier run, stands in for the config groups."""
+        version.setbase("1.3")
+        setup_globals()
+        JobRuntime().set("name", "rlexp")
+        ConfigStore.instance().store(_ROOT, OmegaConf.load(BUILT_IN / "config.yaml"))
+        self.files = ConfigFiles(config_dirs)
+        self.base = base
+        search_path = create_config_search_path(None)
+        for folder in reversed(self.files.folders):
+            search_path.prepend("rlexp", f"file://{folder}")
+        self.loader = ConfigLoaderImpl(search_path)
+        self.parser = OverridesParser.create(self.loader)
+        self._groups: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._parsed: dict[str, Override] = {}
+
+    def parse(self, override: str) -> Override:
+        if override not in self._parsed:
+            with plain_errors():
+                self._parsed[override] = self.parser.parse_overrides([override])[0]
+        return self._parsed[override]
+
+    def hydra_config(self, overrides: Sequence[str]) -> DictConfig:
+        """Hydra's own settings, beside the groups and values that don't vary."""
+        fixed = [o for o in overrides if not self.parse(o).is_sweep_override()]
+        for_hydra = [o for o in fixed if key_of(o) in GROUPS or re.match("hydra[./]", key_of(o))]
+        config = self._load(for_hydra)
+        OmegaConf.set_struct(config, False)
+        with plain_errors():
+            config.merge_with(self.typed([o for o in fixed if o not in for_hydra]))
+        return config
+
+    def _load(self, overrides: Sequence[str]) -> DictConfig:
+        for override in overrides:
+            group, name = key_of(override), self.parse(override).value()
+            if group in GROUPS and name is not None and name not in self.files.options(group):
+                options = self.files.options(group)
+                raise UserError(f"There is no {group} {name}. {suggest(str(name), options)}")
+        with plain_errors():
+            config = self.loader.load_configuration(_ROOT, list(overrides), RunMode.RUN)
+        for group in ("algo", "env", "network"):
+            if choice := config.hydra.runtime.choices.get(group):
+                OmegaConf.update(config, f"{group}.name", choice, force_add=True)
+        return config
+
+    def typed(self, overrides: Sequence[str]) -> dict[str, Any]:
+        typed: dict[str, Any] = {}
+        for override in map(self.parse, overrides):
+            value = None if override.is_delete() else override.value()
+            if override.key_or_group == "label" and value is not None:
+                value = str(value)
+            for part in reversed(override.key_or_group.split(".")):
+                value = {part: value}
+            typed = merge(typed, value)
+        return typed
+
+    def compose(self, overrides: Sequence[str]) -> Composed:
+        """Hydra takes 80 ms, so it runs once for each combination of groups, not for each job."""
+        overrides = [o for o in overrides if not re.match("hydra[./]", key_of(o))]
+        groups = tuple(o for o in overrides if key_of(o) in GROUPS)
+        if self.base and groups:
+            raise UserError(f"{groups[0]} can't be combined with --config, which fixes the groups.")
+        if groups not in self._groups:
+            self._groups[groups] = self.base or as_dict(self._load(groups), resolve=False)
+        typed = self.typed([o for o in overrides if o not in groups])
+        env = self._groups[groups]["env"]
+        values = merge(self._groups[groups], typed)
+        if values["env"].get("id") != env.get("id") and env["name"] not in _ANY_ID:
+            raise UserError(f"env={env['name']} has an id of its own. Add env=gym to use env.id.")
+        values = {key: value for key, value in values.items() if key not in _NOT_OF_A_RUN}
+        if "${" in repr(values) and not self.base:
+            with plain_errors():
+                values = as_dict(OmegaConf.create(values), resolve=True)
+        return Composed(values, self.files)
+
+
+def as_dict(config: DictConfig, resolve: bool) -> dict[str, Any]:
+    content: Any = OmegaConf.to_container(config, resolve=resolve)
+    return content
+
+
+def merge(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Later layers win. One that gives a budget replaces the earlier one of either kind."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if layer.get("steps") is not None or layer.get("episodes") is not None:
+            merged = {k: v for k, v in merged.items() if k not in ("steps", "episodes")}
+        for key, value in layer.items():
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merge(merged[key], value) if both else copy.deepcopy(value)
+    return merged

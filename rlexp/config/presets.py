@@ -1,0 +1,30 @@
+"""Looks up the hyperparameters for an algorithm on an env."""
+
+from typing import Any
+
+from rlexp.config.compose import merge
+from rlexp.config.files import ConfigFiles
+from rlexp.errors import UserError
+
+
+def preset_values(
+    files: ConfigFiles, asked: str | None, given: dict[str, Any], image: bool
+) -> dict[str, Any]:
+    """conf/preset/<preset>/<table>.yaml holds entries for `default`, `pixels` and env names.
+
+    An algorithm lists its tables in `presets`, from general to particular.
+    """
+    names, algo, env = given["algo"].get("presets", []), given["algo"]["name"], given["env"]["name"]
+    if not names:
+        return {"preset": asked or "none"}
+    in_textbook = env in files.read(f"preset/textbook/{names[-1]}")
+    if asked == "textbook" and not in_textbook:
+        raise UserError(f"The textbook doesn't run {algo} on {env}. Use preset=tuned.")
+    preset = asked or ("textbook" if in_textbook else "tuned")
+    tables = [files.read(f"preset/{preset}/{name}") for name in names]
+    entries = ["default", "pixels", env] if image else ["default", env]
+    layers = [table.get(entry, {}) for entry in entries for table in tables]
+    values = merge(*layers, {"preset": preset})
+    if image:  # a conv network's sizes come from its own file
+        values.pop("network", None)
+    return values

@@ -1,0 +1,98 @@
+"""The config of one run. Nothing below the config package sees Hydra or a DictConfig."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, Field, SerializeAsAny, ValidationError, model_validator
+
+from rlexp.algos.agent import Agent, AgentSettings
+from rlexp.envs.settings import EnvSettings
+from rlexp.errors import UserError, suggest
+from rlexp.networks.builder import NetworkSettings
+from rlexp.plugins import load_class
+from rlexp.settings import Count, Positive, PositiveCount, Settings
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class DeviceSettings(Settings):
+    name: Literal["cpu", "cuda"] = "cpu"
+    capture: bool = True
+    threads: Annotated[PositiveCount, Field(le=1_024)] = 1
+
+
+class EvalSettings(Settings):
+    every: PositiveCount
+    episodes: Count = 10
+    bias_episodes: Count = 5
+    max_steps: PositiveCount = 30_000  # of an episode that has no time limit
+    max_share: Positive | None = None  # skip evaluations that would cost more of the run
+
+
+class CheckpointSettings(Settings):
+    every: PositiveCount | None = None
+    seconds: Positive = 120.0
+
+
+class RunConfig(Settings):
+    label: str | None = None
+    seed: Count = 0
+    steps: PositiveCount | None = None
+    episodes: PositiveCount | None = None
+    preset: str
+    algo: SerializeAsAny[AgentSettings]
+    env: EnvSettings
+    network: NetworkSettings
+    device: DeviceSettings
+    eval: EvalSettings
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    log_every: PositiveCount = 1_000
+    tensorboard: bool = False
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if (self.steps is None) == (self.episodes is None):
+            raise ValueError("Give one budget: either steps or episodes")
+        return self
+
+    def as_dict(self) -> dict[str, Any]:
+        """Every setting that has an effect: `resolve` leaves just the others unset."""
+        return self.model_dump() | {"algo": self.algo.model_dump(exclude_unset=True)}
+
+    @classmethod
+    def from_dict(cls, config: dict[str, Any]) -> Self:
+        """This imports the algorithm's module. For a shared run, call `require_trust` first."""
+        algo = config.get("algo", {})
+        settings = validate(agent_class(algo).Settings, algo, "algo")
+        return validate(cls, config | {"algo": settings})
+
+
+def agent_class(algo: dict[str, Any]) -> type[Agent]:
+    return load_class(str(algo.get("agent")), Agent, "algo.agent")  # type: ignore[type-abstract]
+
+
+def validate(model: type[Model], values: Any, section: str = "") -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = sorted(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        raise UserError(_explain(model, problems[0], section)) from None
+
+
+def _explain(model: Any, problem: Any, section: str) -> str:
+    path = []
+    for part in problem["loc"]:  # pydantic also lists the members of a union; leave those out
+        fields = getattr(model, "model_fields", {})
+        if part in fields or problem["type"] == "extra_forbidden":
+            path.append(str(part))
+        if part in fields:
+            model = fields[part].annotation
+    key = ".".join(filter(None, [section, *path]))
+    if problem["type"] == "extra_forbidden":
+        parent = key.removesuffix(path[-1])
+        known = getattr(model, "model_fields", ["name", "kwargs"])
+        hint = suggest(path[-1], known).replace("mean ", f"mean {parent}")
+        return f"There is no setting {key}. {hint}"
+    if problem["type"] == "missing":
+        return f"{key} has no value. Add {key}=..."
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return f"{key}={problem['input']} won't do: it {reason}." if path else f"{reason}."

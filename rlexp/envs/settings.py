@@ -1,0 +1,40 @@
+"""The `env` settings."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from rlexp.settings import Number, Positive, PositiveCount, Settings
+
+
+class Wrapper(Settings):
+    name: str  # a class of gymnasium.wrappers, or module:Class
+    kwargs: dict[str, Any] = {}
+
+
+def _wrappers(value: Any) -> Any:
+    listed = value if isinstance(value, list) else [value]
+    return [{"name": wrapper} if isinstance(wrapper, str) else wrapper for wrapper in listed]
+
+
+class EnvSettings(Settings):
+    name: str = "gym"
+    id: str
+    kwargs: dict[str, Any] = {}
+    wrappers: Annotated[list[Wrapper], BeforeValidator(_wrappers)] = []
+    atari_preprocessing: bool = False
+    max_episode_steps: PositiveCount | None = None  # the env's own limit if unset
+    timeout_is_terminal: bool = False
+    life_loss_is_terminal: bool = False
+    n_actions: Annotated[PositiveCount, Field(ge=2, le=100_000)] | None = None
+    num_envs: Annotated[PositiveCount, Field(le=1_024)] = 1
+    frame_stack: Annotated[PositiveCount, Field(le=64)] = 1
+    twin: bool = True
+    # The reward that is learned from. Records always show the env's own.
+    shaping: Literal["cartpole"] | None = None
+    clip_rewards: bool = False
+    reward_shift: Number = 0.0
+    reward_scale: Positive = 1.0
+    # For the figures.
+    rewards_never_positive: bool = False
+    smoothing: PositiveCount = 9

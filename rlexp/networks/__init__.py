@@ -1,0 +1,1 @@
+"""Torsos turn observations into features; heads turn features into values or policies."""

@@ -1,0 +1,88 @@
+"""Networks that estimate values."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from rlexp.networks.builder import Builder
+from rlexp.spec import Spec
+
+Dueling = Literal[False, "mean", "max"]
+
+
+def pick(per_action: Tensor, action: Tensor) -> Tensor:
+    """Each row's entry for its own action: (batch, actions, ...) to (batch, ...)."""
+    rest = per_action.shape[2:]
+    index = action.view(-1, 1, *[1] * len(rest)).expand(-1, 1, *rest)
+    return per_action.gather(1, index).squeeze(1)
+
+
+class QNetwork(nn.Module):
+    """Q(s, a) for every discrete action: (batch, actions), and atoms if there are any."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        spec: Spec,
+        dueling: Dueling = False,
+        atoms: tuple[int, ...] = (),
+        hidden: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        self.dueling, self.atoms = dueling, atoms
+        per_action = torch.Size(atoms).numel()
+        self.features = builder.features(spec.obs_shape, hidden)
+        self.actions = builder.linear(self.features.size, spec.n_actions * per_action)
+        if dueling:
+            self.state = builder.linear(self.features.size, per_action)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        features = self.features(obs)
+        per_action = self.actions(features).view(len(obs), -1, *self.atoms)
+        if not self.dueling:
+            return per_action
+        value, advantage = self.state(features).view(len(obs), 1, *self.atoms), per_action
+        centre = torch.mean if self.dueling == "mean" else torch.amax
+        return value + advantage - centre(advantage, 1, keepdim=True)
+
+    def of(self, obs: Tensor, action: Tensor) -> Tensor:
+        return pick(self(obs), action)
+
+
+class ContinuousQNetwork(nn.Module):
+    """Q(s, a) with the action as an input. Images pass through the torso before it joins."""
+
+    def __init__(self, builder: Builder, spec: Spec, hidden: Sequence[int] | None = None) -> None:
+        super().__init__()
+        if spec.image:
+            self.before: nn.Module = (features := builder.features(spec.obs_shape, hidden))
+            joined = builder.linear(features.size + spec.action_size, features.size)
+            self.after: nn.Module = nn.Sequential(joined, nn.ReLU())
+        else:
+            self.before = nn.Identity()
+            features = builder.features([spec.obs_shape[0] + spec.action_size], hidden)
+            self.after = features
+        self.value = builder.linear(features.size, 1)
+
+    def of(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.value(self.after(torch.cat([self.before(obs), action], 1))).squeeze(1)
+
+
+def action_value_network(
+    builder: Builder, spec: Spec, hidden: Sequence[int] | None = None
+) -> QNetwork | ContinuousQNetwork:
+    return (QNetwork if spec.discrete else ContinuousQNetwork)(builder, spec, hidden=hidden)
+
+
+class ValueNetwork(nn.Module):
+    """V(s)."""
+
+    def __init__(self, builder: Builder, spec: Spec, hidden: Sequence[int] | None = None) -> None:
+        super().__init__()
+        self.features = builder.features(spec.obs_shape, hidden)
+        self.value = builder.linear(self.features.size, 1)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.value(self.features(obs)).squeeze(1)

@@ -1,0 +1,61 @@
+"""Random numbers that are the same under every executor, with one integer as their state."""
+
+import math
+import zlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# SplitMix64's constants (Steele, Lea and Flood, 2014), as signed integers.
+_GAMMA = 0x9E3779B97F4A7C15 - 2**64
+_MIXERS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64))
+
+
+def derive_seed(*path: int | str) -> int:
+    """An independent 63-bit seed for each path, such as (seed, "evaluation", step)."""
+    words = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in path]
+    return int(np.random.SeedSequence([len(words), *words]).generate_state(1, np.uint64)[0] >> 1)
+
+
+def _top_bits(x: Tensor, count: int) -> Tensor:
+    return (x >> (64 - count)) & (2**count - 1)
+
+
+class Random:
+    """Hashes a counter, so that drawing is plain tensor arithmetic."""
+
+    def __init__(self, seed: int, device: torch.device | None = None) -> None:
+        self.counter = torch.tensor(seed, device=device)
+
+    def _bits(self, shape: tuple[int, ...], count: int) -> Tensor:
+        size = math.prod(shape)
+        x = (self.counter + torch.arange(size, device=self.counter.device)) * _GAMMA
+        self.counter.add_(size)
+        for shift, multiplier in _MIXERS:
+            x = (x ^ _top_bits(x, 64 - shift)) * multiplier
+        return _top_bits(x, count).view(shape)
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Strictly between 0 and 1."""
+        return (self._bits(shape, 23).int() + 0.5) * 2.0**-23
+
+    def integers(self, high: int | Tensor, *shape: int) -> Tensor:
+        """From 0 to high - 1, for a `high` below 2³¹."""
+        return (self._bits(shape, 32) * high) >> 32
+
+    def normal(self, *shape: int) -> Tensor:
+        radius, angle = self.uniform(2, *shape)  # Box-Muller
+        return (-2 * radius.log()).sqrt() * (2 * math.pi * angle).cos()
+
+
+class CorrelatedNoise:
+    """Standard normal noise that keeps a share of its last value: Ornstein-Uhlenbeck."""
+
+    def __init__(self, random: Random, shape: tuple[int, ...], correlation: float) -> None:
+        self.random, self.correlation = random, correlation
+        self.value = random.normal(*shape)
+
+    def draw(self) -> Tensor:
+        fresh = math.sqrt(1 - self.correlation**2) * self.random.normal(*self.value.shape)
+        return self.value.mul_(self.correlation).add_(fresh)

@@ -1,0 +1,136 @@
+"""Checkpoints: tensors and plain values, never a pickle.
+
+`state.safetensors` is replaced in one step, and is the checkpoint. A large tensor is cut into
+blocks that are named by their content, so only those that changed are written again.
+"""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+import xxhash
+from torch import Tensor
+
+from rlexp.errors import UserError
+from rlexp.runs.folder import FORMAT, check_format, write_atomically
+
+BLOCK_BYTES = 2**22
+
+
+def _bytes(tensor: Tensor) -> np.ndarray:
+    return tensor.numpy().reshape(-1).view(np.uint8)
+
+
+def _blocks(tensor: Tensor) -> list[np.ndarray]:
+    data = _bytes(tensor)
+    return [data[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES)]
+
+
+def _digest(tensors: Mapping[str, Tensor], text: str) -> str:
+    digest = xxhash.xxh3_128(text.encode())
+    for name in sorted(tensors):
+        digest.update(_bytes(tensors[name]))
+    return digest.hexdigest()
+
+
+def save(folder: Path, tensors: Mapping[str, Tensor], values: dict[str, Any]) -> None:
+    store = folder / "blocks"
+    if folder.is_symlink() or store.is_symlink():
+        raise UserError(f"{folder} holds a link, and rlexp won't write through one.")
+    store.mkdir(parents=True, exist_ok=True)
+    small, large = {}, {}
+    for name, original in tensors.items():
+        tensor = original.cpu().contiguous()
+        if tensor.nbytes <= BLOCK_BYTES // 4:
+            small[name] = tensor.clone()  # safetensors refuses views of one storage
+            continue
+        # Pixels shrink many times over; floats hardly do, so they are stored as they are.
+        level = int(tensor.dtype.itemsize == 1)
+        blocks = [_save_block(store, block, level) for block in _blocks(tensor)]
+        large[name] = {"shape": list(tensor.shape), "dtype": str(tensor.dtype), "blocks": blocks}
+    text = json.dumps({"format": FORMAT, "values": values, "large": large})
+    content = safetensors.torch.save(small, {"rlexp": text, "digest": _digest(small, text)})
+    write_atomically(folder / "state.safetensors", content)
+    needed = {block for entry in large.values() for block in entry["blocks"]}
+    for path in store.iterdir():
+        if path.name not in needed:
+            path.unlink()
+
+
+def _save_block(store: Path, block: np.ndarray, level: int) -> str | None:
+    if not block.max():
+        return None
+    name = xxhash.xxh3_128_hexdigest(block.data)
+    if not (store / name).exists():
+        write_atomically(store / name, zlib.compress(block.data, level))
+    return name
+
+
+class Checkpoint:
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / "state.safetensors").exists()
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        if not self.exists(folder):
+            raise UserError(f"{folder.parent} has no checkpoint yet.")
+        try:
+            with safetensors.safe_open(folder / "state.safetensors", "pt") as file:
+                metadata, names = file.metadata(), file.keys()
+                self.small = {name: file.get_tensor(name) for name in names}
+            header = json.loads(metadata["rlexp"])
+            check_format(header, folder)
+            if metadata["digest"] != _digest(self.small, metadata["rlexp"]):
+                raise ValueError("its content doesn't match its checksum")
+            self.values, self.large = header["values"], header["large"]
+        except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:
+            raise self._damaged(error) from None
+
+    def _damaged(self, cause: object) -> UserError:
+        return UserError(f"The checkpoint in {self.folder} is damaged: {cause}.")
+
+    def tensors(self, prefix: str) -> dict[str, Tensor]:
+        """The tensors whose names start with `prefix`, for those of no fixed shape."""
+        found = {name: tensor for name, tensor in self.small.items() if name.startswith(prefix)}
+        for name, entry in self.large.items():
+            if name.startswith(prefix):
+                found[name] = torch.zeros(entry["shape"], dtype=torch.float64)
+                self._read_blocks(name, found[name])
+        return found
+
+    def restore(self, targets: Mapping[str, Tensor]) -> None:
+        """Copy saved values into tensors that exist, so captured code still points at them."""
+        for name, target in targets.items():
+            saved = self.small.get(name)
+            shape = self.large.get(name, {}).get("shape") if saved is None else list(saved.shape)
+            if shape != list(target.shape):
+                raise UserError(
+                    f"The checkpoint in {self.folder} doesn't fit this config and code: {name} "
+                    f"has shape {list(target.shape)} here and {shape or 'is missing'} there."
+                )
+            if saved is None:
+                saved = target.cpu().contiguous()
+                self._read_blocks(name, saved)
+            if saved is not target:
+                target.copy_(saved)
+
+    def _read_blocks(self, name: str, target: Tensor) -> None:
+        try:
+            for block, digest in zip(_blocks(target), self.large[name]["blocks"], strict=True):
+                if digest is not None:
+                    packed = (self.folder / "blocks" / f"{int(digest, 16):032x}").read_bytes()
+                    data = zlib.decompressobj().decompress(packed, len(block))
+                    if xxhash.xxh3_128_hexdigest(data) != digest:
+                        raise ValueError(f"block {digest} doesn't match its checksum")
+                    block[:] = np.frombuffer(data, np.uint8)
+                elif block.max():  # writing zeros over zeros would take up memory
+                    block[:] = 0
+        except (OSError, ValueError, zlib.error) as error:
+            raise self._damaged(error) from None

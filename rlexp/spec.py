@@ -1,0 +1,62 @@
+"""What an agent knows about its env, and what it gets from each step."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rlexp.errors import UserError
+
+MAX_ACTIONS = 100_000
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Observations are vectors or channel-first images. An action is one integer, or a vector
+    whose range -1 to 1 stands for the env's bounds."""
+
+    obs_shape: tuple[int, ...]
+    obs_dtype: torch.dtype = torch.float32
+    choices: tuple[int, ...] = ()  # options per dimension of a discrete action
+    action_size: int = 0  # dimensions of a continuous action
+    bounded: bool = True
+    num_envs: int = 1
+    frame_stack: int = 1
+    max_episode_steps: int | None = None
+
+    @property
+    def discrete(self) -> bool:
+        return bool(self.choices)
+
+    @property
+    def image(self) -> bool:
+        return len(self.obs_shape) == 3
+
+    @property
+    def n_actions(self) -> int:
+        """The number of discrete actions, for a network with an output for each."""
+        count = math.prod(self.choices)
+        if count > MAX_ACTIONS:
+            raise UserError(
+                f"{len(self.choices)} action dimensions make {count:,} actions, over the limit of "
+                f"{MAX_ACTIONS:,}. Lower env.n_actions, or use algo=ppo."
+            )
+        return count
+
+    def zero_actions(self, count: int) -> Tensor:
+        if self.discrete:
+            return torch.zeros(count, dtype=torch.int64)
+        return torch.zeros(count, self.action_size)
+
+
+class Transition(NamedTuple):
+    """A batch of steps. Each learning target is `reward + discount * value(next_obs)`."""
+
+    obs: Tensor
+    action: Tensor
+    reward: Tensor
+    next_obs: Tensor  # the true one, also when the episode ends
+    discount: Tensor  # γ, or 0 on real termination: a time limit leaves it at γ
+    end: Tensor  # whether the episode ended here, for either reason

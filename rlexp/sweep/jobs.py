@@ -1,0 +1,60 @@
+"""Which jobs a sweep has, and what their folders are called."""
+
+import itertools
+import math
+import re
+import shlex
+from collections.abc import Collection, Sequence
+
+from rlexp.config.arguments import key_of, tidy
+from rlexp.config.compose import Composer
+from rlexp.config.files import GROUPS
+from rlexp.errors import UserError
+
+MAX_JOBS = 10_000
+_LONGEST_NAME = 150  # bytes
+
+Job = tuple[str, ...]
+
+
+def check_size(composer: Composer, overrides: Sequence[str], cases: int) -> None:
+    """Counts without listing, so that range(1e9) is refused at once."""
+    parsed = [composer.parse(override) for override in tidy(overrides)]
+    sweeps = [o.sweep_iterator() for o in parsed if o.is_sweep_override() and o.is_discrete_sweep()]
+    count = math.prod(sum(1 for _ in itertools.islice(values, MAX_JOBS + 1)) for values in sweeps)
+    if not count:
+        raise UserError("This sweep has no jobs: one of its ranges is empty.")
+    if count * max(cases, 1) > MAX_JOBS:
+        raise UserError(f"This sweep has more than {MAX_JOBS:,} jobs. Split it up.")
+
+
+def with_cases(jobs: Sequence[Job], cases: Sequence[str], typed: Collection[str]) -> list[Job]:
+    """Each job for each of an experiment's cases.
+
+    A typed value picks out the cases that have it. If none has, it replaces theirs.
+    """
+    parsed = [tidy(shlex.split(case)) for case in cases] or [[]]
+    offered = {override for case in parsed for override in case}
+    expanded = []
+    for case, job in itertools.product(parsed, jobs):
+        chosen = [override for override in job if key_of(override) in typed]
+        if all(override in case for override in chosen if override in offered):
+            merged = {key_of(override): override for override in (*case, *job, *case, *chosen)}
+            expanded.append(tuple(merged.values()))
+    if not expanded:
+        raise UserError("This experiment has no case with that combination of settings.")
+    return list(dict.fromkeys(expanded))
+
+
+def config_key(override: str) -> str:
+    key = key_of(override)
+    return f"{key}.name" if key in GROUPS and key != "preset" else key
+
+
+def folder_name(overrides: Sequence[str], taken: Collection[str]) -> str:
+    labelled = any(key_of(override) == "label" for override in overrides)
+    shown = [o for o in overrides if not (labelled and key_of(o).startswith("algo."))]
+    name = re.sub(r"[^\w=,.+-]+", "_", re.sub(r"['\"\\\[\]]", "", ",".join(shown))) or "run"
+    name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
+    candidates = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
+    return next(candidate for candidate in candidates if candidate.casefold() not in taken)

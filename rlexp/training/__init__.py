@@ -1,0 +1,1 @@
+"""The pieces of the training loop that join an agent to its envs."""

@@ -1,0 +1,70 @@
+"""Plays training episodes, and traces max Q on the way."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlexp.algos.agent import Agent
+from rlexp.envs.batch import Envs
+from rlexp.spec import Transition
+from rlexp.stopping import Stop
+from rlexp.training.player import Player
+
+TRACE_ROWS = 4_096  # the trace must be read at least this often
+FULL_DETAIL_ROWS = 100_000
+_SMOOTHING = 0.005
+
+
+class QTrace:
+    """Max Q of each visited state, as a mean over the envs, and its moving average."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.rows = torch.zeros(TRACE_ROWS, 2, device=device)
+        self.count, self.above_zero = (torch.tensor(0, device=device) for _ in range(2))
+        self.smoothed = torch.zeros((), device=device)
+        self.peak = torch.tensor(-math.inf, device=device)
+
+    def add(self, max_q: Tensor) -> None:
+        self.smoothed.lerp_(max_q, _SMOOTHING)
+        self.above_zero.add_(self.smoothed > 0)
+        self.peak.clamp_(min=self.smoothed)
+        self.rows[self.count[None] % TRACE_ROWS] = torch.stack([max_q, self.smoothed])
+        self.count.add_(1)
+
+    def since(self, start: int) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and values of the rows to keep: fewer as the run doubles in length."""
+        numbers = np.arange(start, int(self.count)) + 1
+        doublings = np.ceil(np.log2(np.maximum(numbers / FULL_DETAIL_ROWS, 1))).astype(int)
+        numbers = numbers[numbers % 2**doublings == 0]
+        return numbers, self.rows.cpu().numpy()[(numbers - 1) % TRACE_ROWS]
+
+    def summary(self) -> dict[str, float]:
+        if not (count := int(self.count)):
+            return {}
+        return {"q_above_zero_share": int(self.above_zero) / count, "q_peak": float(self.peak)}
+
+
+class Collector(Player):
+    def __init__(self, agent: Agent, envs: Envs, stop: Stop) -> None:
+        super().__init__(agent, envs, envs.spec.max_episode_steps, stop)
+        self.trace = QTrace(self.device)
+
+    def choose(self, obs: Tensor, *mode: Any) -> Tensor:
+        action, max_q = self.agent.act(obs)
+        if max_q is not None:
+            self.trace.add(max_q.mean())
+        return action
+
+    def observe(self, step: Transition) -> None:
+        self.agent.observe(step)
+
+    def finished_episodes(self) -> list[tuple[float, int]]:
+        """The return and length of each episode that has just ended. Its env starts the next."""
+        arrays, finished = self.envs.arrays, []
+        for index in arrays.end.nonzero()[0].tolist():
+            finished.append((float(arrays.total[index]), int(arrays.length[index])))
+            self.envs.reset(index)
+        return finished

@@ -1,0 +1,117 @@
+"""Measures a policy's return, and how far its critic is from the truth."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlexp.algos.agent import Agent
+from rlexp.envs.batch import Envs
+from rlexp.randomness import Random, derive_seed
+from rlexp.spec import Transition
+from rlexp.stopping import Stop
+from rlexp.training.player import Player
+
+NEGLIGIBLE = 1e-3  # a rollout goes on until what remains is discounted to this
+LONGEST_TAIL = 10_000
+_CHUNK = 1_024
+
+
+@dataclass
+class Evaluation:
+    returns: list[float] = field(default_factory=list)
+    estimates: list[float] = field(default_factory=list)
+    realised: list[float] = field(default_factory=list)
+    capped: int = 0  # episodes that were cut off before they ended
+    steps: int = 0
+
+    def row(self) -> dict[str, float]:
+        row = {"return_mean": np.mean(self.returns), "return_std": np.std(self.returns)}
+        if self.estimates:
+            estimate, realised = np.mean(self.estimates), np.mean(self.realised)
+            row |= {"value_estimate": estimate, "value_realised": realised}
+            row["bias"] = estimate - realised
+        return {name: float(value) for name, value in row.items()} | {"capped": self.capped}
+
+
+def tail_length(gamma: float) -> int:
+    if gamma in (0, 1):
+        return LONGEST_TAIL if gamma else 0
+    return min(math.ceil(math.log(NEGLIGIBLE) / math.log(gamma)), LONGEST_TAIL)
+
+
+class Evaluator(Player):
+    """Plays one episode after another, so short episodes count no more than long ones."""
+
+    def __init__(self, agent: Agent, envs: Envs, max_steps: int, stop: Stop) -> None:
+        super().__init__(agent, envs, None, stop)
+        self.length = envs.spec.max_episode_steps or max_steps
+        self.random = Random(0, self.device)
+        self.estimate, self.bonus = (torch.zeros(1, device=self.device) for _ in range(2))
+        self.trace = torch.zeros(_CHUNK, 3, device=self.device)  # estimate, reward, discount
+        self.on_step: Callable[[], None] | None = None
+
+    def choose(self, obs: Tensor, *mode: Any) -> Tensor:
+        if mode == ("greedy",):
+            return self.agent.greedy(obs)
+        action, estimate, bonus = self.agent.assess(obs, self.random)
+        self.estimate.copy_(estimate)
+        self.bonus.zero_().add_(bonus)
+        return action
+
+    def observe(self, step: Transition) -> None:
+        reward = self.agent.learning_reward(step.reward) + self.bonus
+        row = (self.envs.length.to(self.device) - 1) % _CHUNK
+        self.trace[row] = torch.cat([self.estimate, reward, step.discount])
+
+    def evaluate(self, seed: int, episodes: int, bias_episodes: int) -> Evaluation:
+        """Greedy episodes give the return; episodes of the critic's own policy give the bias."""
+        result, arrays = Evaluation(), self.envs.arrays
+        self.envs.seed, arrays.episode[0] = seed, 0
+        self.random.counter.fill_(derive_seed(seed, "actions"))
+        assessed = min(bias_episodes, episodes) if self.agent.has_critic else 0
+        shared = assessed if self.agent.critic_is_greedy else 0
+        for number in range(episodes + assessed - shared):
+            mode = "greedy" if shared <= number < episodes else "assess"
+            self.envs.reset(0)
+            trace = self._continue_to(self.length, mode)
+            if number < episodes:
+                result.returns.append(float(arrays.total[0]))
+                result.capped += not arrays.end[0] and self.envs.spec.max_episode_steps is None
+            if mode == "assess":
+                self._compare(trace, result)
+            result.steps += int(arrays.length[0])
+        return result
+
+    def _continue_to(self, length: int, mode: str) -> list[list[float]]:
+        arrays, trace = self.envs.arrays, []
+        while (done := int(arrays.length[0])) < length and not arrays.end[0]:
+            self.stop.check()
+            start = done % _CHUNK
+            played = self.play(1 if self.on_step else min(length - done, _CHUNK - start), mode)
+            if mode == "assess":
+                trace += self.trace[start : start + played].tolist()
+            if self.on_step:
+                self.on_step()
+        return trace
+
+    def _compare(self, trace: list[list[float]], result: Evaluation) -> None:
+        """Set each visited state's estimate beside the discounted return that followed."""
+        visited = len(trace)
+        if self.envs.settings.timeout_is_terminal and self.envs.spec.max_episode_steps:
+            trace[-1][2] = 0.0
+        else:  # the agent bootstraps through the time limit, so the true value goes past it
+            trace += self._continue_to(visited + tail_length(self.agent.settings.gamma), "assess")
+        cut_short = bool(self.envs.arrays.truncated[0] and self.envs.arrays.end[0])
+        realised, unseen = 0.0, 1.0
+        for step in reversed(range(len(trace))):
+            estimate, reward, discount = trace[step]
+            realised, unseen = reward + discount * realised, discount * unseen
+            # An env that truncates by itself can't be followed: its last states are left out.
+            if step < visited and not (cut_short and unseen > NEGLIGIBLE):
+                result.estimates.append(estimate)
+                result.realised.append(realised)

@@ -1,0 +1,241 @@
+"""The training loop: one for every algorithm."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlexp.build import build_agent
+from rlexp.config.schema import RunConfig
+from rlexp.envs.batch import Envs
+from rlexp.envs.twins import make_envs
+from rlexp.errors import RunFailed
+from rlexp.randomness import derive_seed
+from rlexp.runs import checkpoint
+from rlexp.runs.records import Records
+from rlexp.state import tensors
+from rlexp.stopping import Stop, Stopped
+from rlexp.training.collector import TRACE_ROWS, Collector
+from rlexp.training.evaluator import Evaluation, Evaluator
+
+_RECENT_EPISODES = 10
+_REPORT_SECONDS = 0.2
+
+
+@dataclass
+class Progress:
+    """The plain values of a run's state."""
+
+    step: int = 0
+    episodes: int = 0
+    recent_returns: list[float] = field(default_factory=list)
+    logged_at: int = 0
+    evaluated_at: int = 0
+    saved_at: int = 0
+    evaluation_steps: int = 0
+    best_return: float | None = None
+    best_step: int = 0
+    train_seconds: float = 0.0
+    inexact_resumes: list[int] = field(default_factory=list)
+
+
+def _next_multiple(after: int, every: int | None) -> float:
+    return (after // every + 1) * every if every else math.inf
+
+
+class Trainer:
+    def __init__(self, config: RunConfig, folder: Path, stop: Stop) -> None:
+        self.config, self.folder, self.stop = config, folder, stop
+        self.envs = make_envs(config.env, config.env.num_envs, derive_seed(config.seed, "envs"))
+        self.agent = build_agent(config, self.envs.spec)
+        self.collector = Collector(self.agent, self.envs, stop)
+        self.evaluators: dict[bool, Evaluator] = {}
+        self.policy = tensors(self.agent.networks())
+        self.best = {name: torch.zeros_like(tensor) for name, tensor in self.policy.items()}
+        self.progress = Progress()
+        lengths = {}
+        if checkpoint.Checkpoint.exists(folder / "checkpoint"):
+            lengths = self._restore(checkpoint.Checkpoint(folder / "checkpoint"))
+        else:
+            self._start_episodes()
+        self.records = Records(folder, self._columns(), lengths)
+        if config.tensorboard:
+            self.records.mirror_to_tensorboard(folder / "tensorboard", self.progress.step)
+        self.traced = int(self.collector.trace.count)
+        self.saved_time = time.monotonic()
+
+    def _columns(self) -> dict[str, list[str]]:
+        values = ["value_estimate", "value_realised", "bias"] if self.agent.has_critic else []
+        columns = {
+            "episodes": ["episode", "step", "return", "length"],
+            "train": ["step", *self.agent.logged],
+            "eval": ["step", "return_mean", "return_std", *values, "capped"],
+        }
+        return columns | {"q_values": ["step", "max_q", "max_q_smoothed"]} if self.agent.has_q else columns
+
+    def _start_episodes(self) -> None:
+        for index in range(self.config.env.num_envs):
+            self.envs.reset(index)
+
+    def share_done(self) -> float:
+        if self.config.steps is not None:
+            return self.progress.step / self.config.steps
+        return self.progress.episodes / (self.config.episodes or 1)
+
+    def train(self, on_progress: Callable[["Trainer"], None]) -> dict[str, float]:
+        """Train until the budget is spent, and return the final figures."""
+        try:
+            while self.share_done() < 1:
+                self._do_what_is_due()
+                self._advance()
+                on_progress(self)
+                self.stop.check()
+        except Stopped:
+            self.save()
+            raise
+        self.save()  # before the closing rows, which a longer budget would not have had
+        self._log()
+        final = self.collector.trace.summary()
+        if recent := self.progress.recent_returns:
+            final["train_return"] = sum(recent) / len(recent)
+        if self.config.eval.episodes:
+            final |= self._evaluate(final=True).row()
+        self.records.secure()
+        return final
+
+    def _advance(self) -> None:
+        """Act and learn, until something else is due."""
+        config, progress, agent, collector = self.config, self.progress, self.agent, self.collector
+        width, any_end, stop = config.env.num_envs, self.envs.arrays.any_end, self.stop
+        horizon = min(
+            progress.step + TRACE_ROWS * width,
+            config.steps or math.inf,
+            _next_multiple(progress.logged_at, config.log_every),
+            _next_multiple(progress.evaluated_at, config.eval.every),
+            _next_multiple(progress.saved_at, config.checkpoint.every),
+        )
+        started, compiling = time.perf_counter(), agent.executor.compile_seconds
+        while (left := int(horizon) - progress.step) > 0:
+            try:
+                played = collector.play(min(agent.steps_until_learning(), -(-left // width)))
+            except RunFailed as error:
+                raise RunFailed(f"At step {int(agent.step) + width:,}, {error}.") from None
+            progress.step += played * width
+            if ended := bool(any_end):
+                self._record_episodes()
+            agent.learn(progress.step, ended)
+            spent = ended and self.share_done() >= 1
+            if spent or stop.requested or time.perf_counter() > started + _REPORT_SECONDS:
+                break
+        self._record_trace()
+        self.records.flush()
+        compiling = agent.executor.compile_seconds - compiling
+        progress.train_seconds += time.perf_counter() - started - compiling
+        if diverged_at := int(agent.log.diverged_at):
+            raise RunFailed(
+                f"At step {diverged_at:,}, the loss became NaN or infinite. "
+                "Check the env's observations, or lower algo.lr."
+            )
+
+    def _record_episodes(self) -> None:
+        progress = self.progress
+        for total, length in self.collector.finished_episodes():
+            progress.episodes += 1
+            progress.recent_returns = [*progress.recent_returns, total][-_RECENT_EPISODES:]
+            row = {"episode": progress.episodes, "step": progress.step}
+            self.records.add("episodes", row | {"return": total, "length": length})
+
+    def _record_trace(self) -> None:
+        if self.agent.has_q:
+            numbers, values = self.collector.trace.since(self.traced)
+            rows = zip((numbers * self.config.env.num_envs).tolist(), *values.T.tolist(), strict=True)
+            self.records.tables["q_values"].add_lines(map("%d,%.6g,%.6g\n".__mod__, rows))
+            self.traced = int(self.collector.trace.count)
+
+    def _do_what_is_due(self) -> None:
+        config, progress = self.config, self.progress
+        if progress.step >= _next_multiple(progress.logged_at, config.log_every):
+            self._log()
+        if progress.step >= _next_multiple(progress.evaluated_at, config.eval.every):
+            self.agent.executor.watch_for_changes()
+            if config.eval.episodes and self._evaluation_is_affordable():
+                self._keep_if_best(self._evaluate(final=False))
+            progress.evaluated_at = progress.step
+        overdue = time.monotonic() > self.saved_time + config.checkpoint.seconds
+        if overdue or progress.step >= _next_multiple(progress.saved_at, config.checkpoint.every):
+            self.save()
+
+    def _log(self) -> None:
+        if means := self.agent.log.take_means():
+            self.records.add("train", {"step": self.progress.step, **means})
+        self.progress.logged_at = self.progress.step
+
+    def _evaluation_is_affordable(self) -> bool:
+        """Judged by counting steps, not by the clock, so that runs repeat."""
+        if self.config.eval.max_share is None:
+            return True
+        # Next to a twin's nearly free step, most of a training step's cost is the learning.
+        cost = 1 + self.agent.reuse / 2 if self.envs.capturable else 1
+        allowance = self.config.eval.max_share * self.progress.step * cost
+        return self.progress.evaluation_steps <= allowance
+
+    def _evaluate(self, final: bool) -> Evaluation:
+        config, step = self.config, self.progress.step
+        on_twin = self.envs.capturable and not final
+        if on_twin not in self.evaluators:
+            envs = (make_envs if on_twin else Envs)(config.env, 1, 0)
+            self.evaluators[on_twin] = Evaluator(self.agent, envs, config.eval.max_steps, self.stop)
+        seed = derive_seed(config.seed, "evaluation", step)
+        with torch.random.fork_rng(devices=[]):  # a user's network may draw numbers of its own
+            try:
+                result = self.evaluators[on_twin].evaluate(
+                    seed, config.eval.episodes, config.eval.bias_episodes
+                )
+            except RunFailed as error:
+                raise RunFailed(f"In the evaluation at step {step:,}, {error}.") from None
+        self.progress.evaluation_steps += result.steps
+        self.records.add("eval", {"step": step, **result.row()})
+        return result
+
+    def _keep_if_best(self, result: Evaluation) -> None:
+        progress, score = self.progress, result.row()["return_mean"]
+        if progress.best_return is None or score >= progress.best_return:
+            progress.best_return, progress.best_step = score, progress.step
+            for name, tensor in self.policy.items():
+                self.best[name].copy_(tensor)
+
+    def _state(self) -> dict[str, Tensor]:
+        return tensors(self.collector) | tensors(self.best, "best")
+
+    def save(self) -> None:
+        if not all(tensor.isfinite().all() for tensor in self.policy.values()):
+            raise RunFailed(f"By step {self.progress.step:,}, the weights became NaN or infinite.")
+        self.progress.saved_at, self.saved_time = self.progress.step, time.monotonic()
+        state = self._state() | self.envs.histories() | {"torch_random": torch.get_rng_state()}
+        values: dict[str, Any] = {
+            "progress": asdict(self.progress),
+            "records": self.records.secure(),
+            "native": self.agent.executor.native,
+        }
+        checkpoint.save(self.folder / "checkpoint", state, values)
+
+    def _restore(self, saved: checkpoint.Checkpoint) -> dict[str, int]:
+        saved.restore(self._state())
+        torch.set_rng_state(saved.small["torch_random"])
+        self.progress = Progress(**saved.values["progress"])
+        self.agent.executor.trusted = saved.values["native"]
+        if not self.envs.replay(saved.tensors("history.")):
+            self.progress.inexact_resumes.append(self.progress.step)
+            self.agent.buffer.cut_episodes()
+            self._start_episodes()
+        return saved.values["records"]
+
+    def close(self) -> None:
+        self.records.close()
+        for envs in (self.envs, *(evaluator.envs for evaluator in self.evaluators.values())):
+            envs.close()

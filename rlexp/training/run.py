@@ -1,0 +1,89 @@
+"""Takes a run folder from wherever it stands to its end, and keeps its status true."""
+
+import math
+import platform
+import random
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from rlexp.analysis.curves import draw_run
+from rlexp.config.schema import RunConfig
+from rlexp.errors import RunFailed, UserError
+from rlexp.randomness import derive_seed
+from rlexp.runs.folder import RunFolder, write_atomically
+from rlexp.stopping import Stop, Stopped
+from rlexp.training.loop import Trainer
+
+_RESERVE_BYTES = 2**16
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = ("rlexp", "torch", "gymnasium", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}
+
+
+def _describe(trainer: Trainer) -> dict[str, Any]:
+    progress, agent, env = trainer.progress, trainer.agent, trainer.config.env
+    unshifted = env.reward_shift <= 0 and not (env.shaping or env.wrappers or agent.has_bonus)
+    return {
+        "steps": progress.step,
+        "episodes": progress.episodes,
+        "train_seconds": round(progress.train_seconds, 4),
+        "executor": agent.executor.name_for(agent),
+        "eager_because": agent.executor.reasons(),
+        "inexact_resumes": progress.inexact_resumes,
+        "rewards_never_positive": env.rewards_never_positive and unshifted,
+        "versions": _versions(),
+    }
+
+
+def cause_of(error: BaseException) -> str:
+    named = isinstance(error, RunFailed | UserError)
+    return str(error) if named else f"{type(error).__name__}: {error}"
+
+
+def continue_run(
+    folder: RunFolder,
+    config: RunConfig,
+    on_progress: Callable[[Trainer], None] = lambda _: None,
+    stop: Stop | None = None,
+) -> dict[str, Any]:
+    """Train from the last checkpoint, or from the start. Returns what run.json then says."""
+    stop = stop or Stop()
+    reserve = folder.path / ".reserve"  # given up on a full disk, to make room for saying so
+    # For users' envs and networks that draw from the global generators.
+    random.seed(derive_seed(config.seed, "python"))
+    np.random.seed(derive_seed(config.seed, "numpy") % 2**32)  # noqa: NPY002
+    with folder.lock(), stop.listening(), ExitStack() as cleanup:
+        trainer: Trainer | None = None
+        outcome: dict[str, Any]
+        try:
+            trainer = cleanup.enter_context(closing(Trainer(config, folder.path, stop)))
+            folder.write_info({"status": "running", **_describe(trainer)})
+            write_atomically(reserve, bytes(_RESERVE_BYTES))
+            final = trainer.train(on_progress)
+            draw_run(folder.path)
+            final = {name: value for name, value in final.items() if math.isfinite(value)}
+            outcome = {"status": "finished", "final": final}
+        except (Stopped, KeyboardInterrupt):
+            outcome = {"status": "interrupted"}
+        except Exception as error:
+            if trainer is None and isinstance(error, UserError):
+                raise  # a damaged folder, say: nothing was touched
+            outcome = {"status": "failed", "error": cause_of(error)}
+            if not isinstance(error, RunFailed | UserError | OSError):
+                outcome["traceback"] = traceback.format_exc()
+        reserve.unlink(missing_ok=True)
+        info = {"status": None} | (_describe(trainer) if trainer else folder.info()) | outcome
+        try:
+            folder.write_info(info)
+        except OSError as error:
+            info |= {"status": "failed", "error": cause_of(error)}
+    return info
