@@ -39,8 +39,23 @@ def _parser(command: str) -> argparse.ArgumentParser:
         parser.epilog = _groups()
         add("overrides", nargs="*", metavar="KEY=VALUE", help="such as algo=ppo or algo.lr=1e-3")
         add("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
-        add("-c", "--cfg", nargs="?", const="job", choices=["job", "hydra"], help="only print the config")
-        add("-cd", "--config-dir", type=Path, action="append", default=[], metavar="DIR", help="more config groups, beside ./conf")
+        add(
+            "-c",
+            "--cfg",
+            nargs="?",
+            const="job",
+            choices=["job", "hydra"],
+            help="only print the config",
+        )
+        add(
+            "-cd",
+            "--config-dir",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="DIR",
+            help="more config groups, beside ./conf",
+        )
         add("--config", type=Path, metavar="FILE", help="repeat the run with this config.yaml")
     elif command == "report":
         add("folders", nargs="+", type=Path, metavar="DIR", help="runs or sweeps")
@@ -49,7 +64,12 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("--column", action="append", default=[], help="also plot this column of train.csv")
     elif command == "resume":
         add("folder", type=Path, metavar="DIR", help="a run or a sweep")
-        add("overrides", nargs="*", metavar="KEY=VALUE", help="steps=..., episodes=... or workers=...")
+        add(
+            "overrides",
+            nargs="*",
+            metavar="KEY=VALUE",
+            help="steps=..., episodes=... or workers=...",
+        )
     else:
         add("folder", type=Path, metavar="DIR", help="a run")
         add("--episodes", type=int, default=20, metavar="N", help="default: 20")
@@ -59,7 +79,14 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("--video", action="store_true", help="record an episode as episode.mp4 in DIR")
         add("--json", action="store_true", help="print the result as JSON")
     if command != "report":
-        add("--import", dest="imports", action="append", default=[], metavar="MODULE", help="allow a saved run to use this module of yours")
+        add(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="allow a saved run to use this module of yours",
+        )
     return parser
 
 

@@ -16,7 +16,6 @@ from rlexp.runs.folder import RunFolder, find_runs, read_mapping, resume_command
 FAILED, INTERRUPTED = 1, 130
 
 
-
 def train(arguments: Namespace) -> int:
     from rlexp.config.compose import Composer, as_dict
     from rlexp.launch import Request, train_one
@@ -26,7 +25,9 @@ def train(arguments: Namespace) -> int:
     request = Request(arguments.overrides, Composer(arguments.config_dir, base))
     if arguments.cfg:
         of_job = arguments.cfg == "job"
-        config = request.single_config().as_dict() if of_job else as_dict(request.hydra.hydra, False)
+        config = (
+            request.single_config().as_dict() if of_job else as_dict(request.hydra.hydra, False)
+        )
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0
     if not (arguments.multirun or request.is_study):
@@ -48,7 +49,9 @@ def resume(arguments: Namespace) -> int:
     work = prepare_resume(runs, overrides, arguments.imports)
     if runs[0].path == folder:
         if not work:
-            print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")
+            print(
+                f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=..."
+            )
             return 0
         return _close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
     count = int(workers[-1][8:]) if workers else None
@@ -70,7 +73,9 @@ def eval(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(result | {"video": video and str(video)}))
         return 0
-    interval = ", 95% interval {:.2f} to {:.2f}".format(*result["interval"]) if result["interval"] else ""
+    interval = (
+        ", 95% interval {:.2f} to {:.2f}".format(*result["interval"]) if result["interval"] else ""
+    )
     print(f"Policy of step {policy.step:,}, over {result['episodes']} episodes:")
     print(f"mean return {result['return_mean']:.2f}{interval}")
     _note_capped(result)
@@ -88,7 +93,9 @@ def _print_report(folders: list[Path], *options: Any) -> None:
 
 def _note_capped(figures: dict[str, Any]) -> None:
     if figures.get("capped"):
-        print(f"{figures['capped']} evaluation episodes never ended and were cut at eval.max_steps.")
+        print(
+            f"{figures['capped']} evaluation episodes never ended and were cut at eval.max_steps."
+        )
 
 
 def _print_how_to_continue(folder: Path, runs: Sequence[RunFolder]) -> None:

@@ -79,7 +79,11 @@ def prepare_resume(
     for folder, old in saved.items():
         for override in overrides:
             _refuse_change(old, key_of(override), composer.parse(override).value())
-        free = {key: changes[key] for key in changes if key in {k.split(".")[0] for k in _FREE_TO_CHANGE}}
+        free = {
+            key: changes[key]
+            for key in changes
+            if key in {k.split(".")[0] for k in _FREE_TO_CHANGE}
+        }
         config, info = RunConfig.from_dict(merge(old, free)), folder.info()
         if info["status"] == "running":
             raise UserError(f"Another process is writing to {folder.path}.")

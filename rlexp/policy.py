@@ -39,7 +39,9 @@ class Policy:
         final_return = run.info.get("final", {}).get("return_mean", -math.inf)
         if best and not config.eval.episodes:
             raise UserError("This run has no best policy, since it had eval.episodes=0.")
-        best = best and progress["best_return"] is not None and progress["best_return"] > final_return
+        best = (
+            best and progress["best_return"] is not None and progress["best_return"] > final_return
+        )
         saved.restore(tensors(self.agent.networks(), "best" if best else "agent"))
         self.step: int = progress["best_step" if best else "step"]
         self.reset()
@@ -64,7 +66,9 @@ class Policy:
         if episodes < 1:
             raise UserError("Evaluation needs at least 1 episode.")
         with closing(Envs(self.config.env, 1, 0)) as envs:
-            result = self._play(Evaluator(self.agent, envs, self.config.eval.max_steps, Stop()), episodes, seed)
+            result = self._play(
+                Evaluator(self.agent, envs, self.config.eval.max_steps, Stop()), episodes, seed
+            )
         _, *interval = mean_interval(np.array(result.returns))
         return result.row() | {
             "interval": interval if episodes > 1 else None,

@@ -95,7 +95,9 @@ class DQN(OffPolicy):
     def losses(self, batch: Transition) -> tuple[Tensor, Tensor]:
         """For each transition, the loss of Q(s, a) against r + γ Q⁻(s', a*), and the error's size."""
         with torch.no_grad():
-            target = self.values.target(batch.reward, batch.discount, self.next_value(batch.next_obs))
+            target = self.values.target(
+                batch.reward, batch.discount, self.next_value(batch.next_obs)
+            )
         first, *others = (pick(network(batch.obs), batch.action) for network in self.online)
         loss, error = self.values.loss(first, target)
         return sum((self.values.loss(other, target)[0] for other in others), loss), error

@@ -55,7 +55,9 @@ class OffPolicy(Agent):
         if slots is None:
             slots = self.buffer.draw(self.random, self.settings.batch_size)
         batch = self.buffer[slots]
-        return batch._replace(obs=self.normalise(batch.obs), next_obs=self.normalise(batch.next_obs))
+        return batch._replace(
+            obs=self.normalise(batch.obs), next_obs=self.normalise(batch.next_obs)
+        )
 
     def random_actions(self) -> Tensor:
         if self.spec.discrete:

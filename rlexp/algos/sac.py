@@ -88,7 +88,9 @@ class SAC(OffPolicy):
         actor_loss, entropy = -value.mean(), entropies.detach().mean()
         self.actor_optimiser.minimise(actor_loss)
         self.alpha_optimiser.minimise(self.log_alpha[0].exp() * (entropy - self.target_entropy))
-        self.log(critic_loss=critic_loss, actor_loss=actor_loss, entropy=entropy, alpha=self.alpha())
+        self.log(
+            critic_loss=critic_loss, actor_loss=actor_loss, entropy=entropy, alpha=self.alpha()
+        )
 
     def act(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         policy = self.actor(obs)

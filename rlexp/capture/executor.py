@@ -59,7 +59,9 @@ class Executor:
 class Function:
     """One function with fixed arguments."""
 
-    def __init__(self, executor: Executor, owner: object, name: str, body: Callable[[], Any]) -> None:
+    def __init__(
+        self, executor: Executor, owner: object, name: str, body: Callable[[], Any]
+    ) -> None:
         self.executor, self.owner, self.name, self.body = executor, owner, name, body
         self.program: Program | None = None
         self.eager_because: str | None = None
@@ -173,7 +175,9 @@ class Captured:
     def repeat(self, times: int, *constants: Hashable, until: Tensor | None = None) -> int:
         if (function := self.variants.get(constants)) is None:
             body, name = partial(self.method, self.owner, *constants), self.method.__qualname__
-            function = self.variants[constants] = Function(self.owner.executor, self.owner, name, body)
+            function = self.variants[constants] = Function(
+                self.owner.executor, self.owner, name, body
+            )
         return function.repeat(times, until)
 
     def __call__(self, *constants: Hashable) -> None:

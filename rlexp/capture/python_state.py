@@ -40,7 +40,9 @@ class PythonState:
                 for scope in (kind, sys.modules.get(kind.__module__, kind)):
                     names = (name for name in vars(scope) if not name.startswith("__"))
                     found |= {f"{scope.__name__}.{name}": vars(scope)[name] for name in names}
-        self.values = {path: mark for path, v in found.items() if (mark := _fingerprint(v)) is not None}
+        self.values = {
+            path: mark for path, v in found.items() if (mark := _fingerprint(v)) is not None
+        }
         self.generators = {}
         if generators:
             self.generators = {

@@ -22,7 +22,9 @@ def key_of(override: str) -> str:
 
 
 def _quote_if_foreign(piece: re.Match[str]) -> str:
-    return piece[0] if piece[0].isascii() or _QUOTED.fullmatch(piece[0]) else quote(piece[0].strip())
+    return (
+        piece[0] if piece[0].isascii() or _QUOTED.fullmatch(piece[0]) else quote(piece[0].strip())
+    )
 
 
 def tidy(overrides: Iterable[str]) -> list[str]:
@@ -31,7 +33,9 @@ def tidy(overrides: Iterable[str]) -> list[str]:
     for override in overrides:
         key, equals, value = (part.strip() for part in override.partition("="))
         if not (equals and key) and not key.startswith("~"):
-            raise UserError(f"Can't read {override!r}. Write a setting as key=value, with no spaces.")
+            raise UserError(
+                f"Can't read {override!r}. Write a setting as key=value, with no spaces."
+            )
         if key in _ALWAYS_TEXT and not _QUOTED.fullmatch(value):
             value = quote(value)
         elif not value.isascii():

@@ -54,7 +54,9 @@ def plain_errors() -> Iterator[None]:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         if name.startswith("submitit"):
             require_extra("submitit", "slurm")
-        raise UserError(f"There is no {group} {name}. {suggest(name, error.options or [])}") from None
+        raise UserError(
+            f"There is no {group} {name}. {suggest(name, error.options or [])}"
+        ) from None
     except UnicodeDecodeError as error:
         raise UserError(f"A YAML file isn't UTF-8 ({error.reason}). Save it as UTF-8.") from None
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:

@@ -29,7 +29,9 @@ _NATURE_CNN_MINIMUM = 36  # pixels
 
 def usable_cores() -> int:
     process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+    return (
+        len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+    )
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,9 @@ def _resolve_percentages(values: dict[str, Any], spec: Spec) -> None:
     """`10%` of the budget becomes a number of steps now, so a later, longer budget can't bend it."""
     budget = values.get("steps") or values.get("episodes")
     try:
-        steps = float(budget or 0) * (1 if values.get("steps") else spec.max_episode_steps or _TYPICAL_EPISODE)
+        steps = float(budget or 0) * (
+            1 if values.get("steps") else spec.max_episode_steps or _TYPICAL_EPISODE
+        )
     except (TypeError, ValueError):
         steps = 0  # validation will name the budget
     for section in (values["algo"], values["eval"], values["checkpoint"]):

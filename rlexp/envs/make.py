@@ -51,7 +51,9 @@ def make_env(settings: EnvSettings, **extra_kwargs: Any) -> gym.Env:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 env = gym.make(registration, disable_env_checker=True, **kwargs)
         for wrapper in settings.wrappers:
-            reference = wrapper.name if ":" in wrapper.name else f"gymnasium.wrappers:{wrapper.name}"
+            reference = (
+                wrapper.name if ":" in wrapper.name else f"gymnasium.wrappers:{wrapper.name}"
+            )
             env = load_class(reference, gym.Wrapper, "env.wrappers")(env, **wrapper.kwargs)
     except (gym.error.Error, ImportError) as error:
         raise UserError(f"Can't make {settings.id}: {str(error).splitlines()[0]}") from None

@@ -65,7 +65,9 @@ class SweepLauncher(Launcher):
     def setup(self, **context: Any) -> None:
         """Nothing to do: the constructor has it all."""
 
-    def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> list[JobReturn]:
+    def launch(
+        self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
+    ) -> list[JobReturn]:
         typed = {key_of(override) for override in self.request.overrides}
         jobs = [tuple(overrides) for overrides in job_overrides]
         if self.settings.cases:
@@ -118,7 +120,9 @@ def _score(info: dict[str, Any]) -> float:
 
 def make_launcher(request: Request) -> SweepLauncher:
     with plain_errors():
-        values = as_dict(OmegaConf.masked_copy(request.hydra, list(SweepSettings.model_fields)), True)
+        values = as_dict(
+            OmegaConf.masked_copy(request.hydra, list(SweepSettings.model_fields)), True
+        )
     settings = validate(SweepSettings, values)
     params = request.hydra.hydra.sweeper.get("params") or {}
     swept = [f"{key}={value}" for key, value in params.items()]

@@ -76,7 +76,11 @@ class Trainer:
             "train": ["step", *self.agent.logged],
             "eval": ["step", "return_mean", "return_std", *values, "capped"],
         }
-        return columns | {"q_values": ["step", "max_q", "max_q_smoothed"]} if self.agent.has_q else columns
+        return (
+            columns | {"q_values": ["step", "max_q", "max_q_smoothed"]}
+            if self.agent.has_q
+            else columns
+        )
 
     def _start_episodes(self) -> None:
         for index in range(self.config.env.num_envs):
@@ -153,7 +157,9 @@ class Trainer:
     def _record_trace(self) -> None:
         if self.agent.has_q:
             numbers, values = self.collector.trace.since(self.traced)
-            rows = zip((numbers * self.config.env.num_envs).tolist(), *values.T.tolist(), strict=True)
+            rows = zip(
+                (numbers * self.config.env.num_envs).tolist(), *values.T.tolist(), strict=True
+            )
             self.records.tables["q_values"].add_lines(map("%d,%.6g,%.6g\n".__mod__, rows))
             self.traced = int(self.collector.trace.count)
 

@@ -1,0 +1,236 @@
+"""Writes the text of one LLVM function. A value is a scalar, or a vector with one lane a point."""
+
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+_TYPES = {
+    torch.float32: "float",
+    torch.float64: "double",
+    torch.int64: "i64",
+    torch.int32: "i32",
+    torch.uint8: "i8",
+    torch.bool: "i1",
+}
+_BITS = {dtype: 1 if dtype == torch.bool else dtype.itemsize * 8 for dtype in _TYPES}
+# For floats, signed integers, unsigned integers and booleans.
+_INSTRUCTIONS = {
+    "add": ("fadd", "add", "add", "or"),
+    "sub": ("fsub", "sub", "sub", "xor"),
+    "mul": ("fmul", "mul", "mul", "and"),
+    "div": ("fdiv", "sdiv", "udiv", "and"),
+    "rem": ("frem", "srem", "urem", "urem"),
+    "shr": ("", "ashr", "lshr", "lshr"),
+    "lt": ("fcmp olt", "icmp slt", "icmp ult", "icmp ult"),
+    "le": ("fcmp ole", "icmp sle", "icmp ule", "icmp ule"),
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne", "icmp ne", "icmp ne"),
+    "sum of lanes": ("fadd", "add", "add", "or"),
+    "max of lanes": ("fmaximum", "smax", "umax", "or"),
+    "min of lanes": ("fminimum", "smin", "umin", "and"),
+}
+
+
+class Value(NamedTuple):
+    name: str
+    dtype: torch.dtype
+    width: int = 1
+
+    @property
+    def type(self) -> str:
+        return _TYPES[self.dtype] if self.width == 1 else f"<{self.width} x {_TYPES[self.dtype]}>"
+
+    @property
+    def suffix(self) -> str:
+        scalar = ("f" if self.dtype.is_floating_point else "i") + str(_BITS[self.dtype])
+        return scalar if self.width == 1 else f"v{self.width}{scalar}"
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def constant(number: Any, dtype: torch.dtype = torch.int64) -> Value:
+    if dtype.is_floating_point:
+        with np.errstate(over="ignore"):
+            rounded = float(np.float32(number)) if dtype == torch.float32 else float(number)
+        return Value("0x" + struct.pack(">d", rounded).hex(), dtype)
+    return Value(str(bool(number)).lower() if dtype == torch.bool else str(int(number)), dtype)
+
+
+def identity(reduction: str, dtype: torch.dtype) -> Value:
+    if reduction == "sum" or dtype == torch.bool:
+        return constant(reduction == "min", dtype)
+    if dtype.is_floating_point:
+        return constant(math.inf if reduction == "min" else -math.inf, dtype)
+    return constant(torch.iinfo(dtype).max if reduction == "min" else torch.iinfo(dtype).min, dtype)
+
+
+def _instruction(op: str, dtype: torch.dtype) -> str:
+    kind = 0 if dtype.is_floating_point else 3 if dtype == torch.bool else 2 - dtype.is_signed
+    return _INSTRUCTIONS[op][kind] if op in _INSTRUCTIONS else op
+
+
+class Emitter:
+    def __init__(self) -> None:
+        self.variables: list[str] = []
+        self.lines: list[str] = []
+        self.declarations: set[str] = set()
+
+    def emit(self, text: str, dtype: torch.dtype = torch.int64, width: int = 1) -> Value:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return Value(name, dtype, width)
+
+    def variable(self, like: Value) -> tuple[str, Value]:
+        """A place for a value that changes in a loop. LLVM turns it into a register."""
+        name = f"%m{len(self.variables)}"
+        self.variables.append(f"{name} = alloca {like.type}")
+        self.assign((name, like), like)
+        return name, like
+
+    def assign(self, variable: tuple[str, Value], value: Value) -> None:
+        self.lines.append(f"store {value}, ptr {variable[0]}")
+
+    def current(self, variable: tuple[str, Value]) -> Value:
+        name, like = variable
+        return self.emit(f"load {like.type}, ptr {name}", like.dtype, like.width)
+
+    @contextmanager
+    def loop(self, stop: int, step: int = 1) -> Iterator[Value]:
+        """It runs at least once."""
+        if stop <= step:
+            yield constant(0)
+            return
+        counter, label = self.variable(constant(0)), f"loop{len(self.lines)}"
+        self.lines += [f"br label %{label}", f"{label}:"]
+        yield (index := self.current(counter))
+        self.assign(counter, following := self.index(index, step))
+        more = self.binary("lt", following, constant(stop))
+        self.lines += [f"br {more}, label %{label}, label %{label}.end", f"{label}.end:"]
+
+    def tiles(self, size: int, tile: int) -> Iterator[tuple[Value, int]]:
+        """The start and size of each tile: a loop over the whole ones, and then the rest."""
+        if whole := size - size % tile:
+            with self.loop(whole, tile) as start:
+                yield start, tile
+        if size % tile:
+            yield constant(whole), size % tile
+
+    def index(self, start: Value, offset: int, terms: Sequence[tuple[Value, int]] = ()) -> Value:
+        """start + offset + Σ value * stride."""
+        for value, stride in ((constant(1), offset), *terms):
+            if stride and value.name != "0":
+                scaled = self.emit(f"mul nsw {value}, {stride}")
+                start = self.emit(f"add nsw {start}, {scaled.name}")
+        return start
+
+    def shuffle(self, first: Value, lanes: Sequence[int], second: Value | None = None) -> Value:
+        if first.width == 1:
+            vector = f"<1 x {first.type}>"
+            single = self.emit(f"insertelement {vector} poison, {first}, i32 0")
+            operands = f"{vector} {single.name}, {vector} poison"
+        elif len(lanes) == 1:
+            return self.emit(f"extractelement {first}, i32 {lanes[0]}", first.dtype)
+        else:
+            operands = f"{first}, {second or first.type + ' zeroinitializer'}"
+        mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+        return self.emit(f"shufflevector {operands}, {mask}", first.dtype, len(lanes))
+
+    def splat(self, value: Value, width: int) -> Value:
+        if value.width == width:
+            return value
+        if not value.name.startswith("%"):
+            return Value(f"splat ({value})", value.dtype, width)
+        return self.shuffle(value, [0] * width)
+
+    def lane(self, value: Value, lane: int) -> Value:
+        return value if value.width == 1 else self.shuffle(value, [lane])
+
+    def vector(self, lanes: Sequence[Value], width: int) -> Value:
+        """Lanes past those given are 0."""
+        if width == 1:
+            return lanes[0]
+        result = Value("zeroinitializer", lanes[0].dtype, width)
+        for position, lane in enumerate(lanes):
+            result = self.emit(f"insertelement {result}, {lane}, i32 {position}", lane.dtype, width)
+        return result
+
+    def _widened(self, values: Sequence[Value]) -> list[Value]:
+        width = max(value.width for value in values)
+        return [self.splat(value, width) for value in values]
+
+    def binary(self, op: str, left: Value, right: Value) -> Value:
+        if op in ("max", "min"):  # a NaN on either side wins
+            ahead = self.binary("lt", *((right, left) if op == "max" else (left, right)))
+            return self.select(self.binary("ne", left, left), left, self.select(ahead, left, right))
+        left, right = self._widened([left, right])
+        instruction = _instruction("add" if op == "sum" else op, left.dtype)
+        if left.dtype == torch.float32 and instruction in ("fadd", "fsub", "fmul"):
+            instruction += " contract"  # allows fused multiply-add
+        dtype = torch.bool if "cmp" in instruction else left.dtype
+        return self.emit(f"{instruction} {left}, {right.name}", dtype, left.width)
+
+    def select(self, *operands: Value) -> Value:
+        condition, yes, no = self._widened(operands)
+        return self.emit(f"select {condition}, {yes}, {no}", yes.dtype, yes.width)
+
+    def call(self, intrinsic: str, result: Value, *args: Value, flags: str = "") -> Value:
+        self.declarations.add(
+            f"declare {result.type} @llvm.{intrinsic}({', '.join(a.type for a in args)})"
+        )
+        text = f"call {flags} {result.type} @llvm.{intrinsic}({', '.join(map(str, args))})"
+        return self.emit(text, result.dtype, result.width)
+
+    def function(self, name: str, *operands: Value) -> Value:
+        args = self._widened(operands)
+        return self.call(f"{name}.{args[0].suffix}", args[0], *args)
+
+    def across_lanes(self, reduction: str, value: Value) -> Value:
+        if value.width == 1:
+            return value
+        name = _instruction(f"{reduction} of lanes", value.dtype)
+        intrinsic, scalar = f"vector.reduce.{name}.{value.suffix}", value._replace(width=1)
+        if name == "fadd":
+            return self.call(intrinsic, scalar, constant(-0.0, value.dtype), value, flags="reassoc")
+        return self.call(intrinsic, scalar, value)
+
+    def cast(self, value: Value, dtype: torch.dtype, instruction: str | None = None) -> Value:
+        source, result = value.dtype, value._replace(dtype=dtype)
+        if dtype == torch.bool:
+            return self.binary("ne", value, constant(0, source))
+        if instruction is None:
+            grows = _BITS[dtype] > _BITS[source]
+            signed = source != torch.bool and source.is_signed
+            instruction = {
+                (True, True): "fpext" if grows else "fptrunc",
+                (True, False): "fptosi" if dtype.is_signed else "fptoui",
+                (False, True): "sitofp" if signed else "uitofp",
+                (False, False): ("sext" if signed else "zext") if grows else "trunc",
+            }[source.is_floating_point, dtype.is_floating_point]
+        result = self.emit(f"{instruction} {value} to {result.type}", dtype, value.width)
+        # Converting a NaN gives poison, which would let LLVM drop the check on an index.
+        return (
+            self.emit(f"freeze {result}", dtype, value.width) if "fpto" in instruction else result
+        )
+
+    def _pointer(self, base: str, dtype: torch.dtype, position: Value) -> str:
+        element = "i8" if dtype == torch.bool else _TYPES[dtype]
+        pointer = self.emit(f"getelementptr {element}, ptr {base}, {position}")
+        return f"ptr {pointer.name}, align {dtype.itemsize}"
+
+    def load(self, base: str, dtype: torch.dtype, position: Value, width: int = 1) -> Value:
+        stored = Value("", torch.uint8 if dtype == torch.bool else dtype, width)
+        value = self.emit(
+            f"load {stored.type}, {self._pointer(base, dtype, position)}", *stored[1:]
+        )
+        return self.cast(value, dtype) if dtype == torch.bool else value
+
+    def store(self, base: str, position: Value, value: Value) -> None:
+        pointer = self._pointer(base, value.dtype, position)
+        stored = self.cast(value, torch.uint8) if value.dtype == torch.bool else value
+        self.lines.append(f"store {stored}, {pointer}")

@@ -1,0 +1,226 @@
+"""The loops of a kernel: one axis runs across vector lanes, and the others are plain loops."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+from rlexp.capture.emitter import Emitter, Value, constant, identity
+from rlexp.capture.fusion import Kernel
+from rlexp.capture.ir import Access, Buffer, Expr, Statement
+
+_UNROLL = 4  # vectors at a time in a light loop, which hides the latency of each
+
+
+class Point(NamedTuple):
+    """Where the loops stand: `width` neighbours along `axis`."""
+
+    indices: dict[int, Value]
+    axis: int
+    width: int
+
+    def at(self, indices: dict[int, Value], width: int | None = None) -> "Point":
+        return Point(self.indices | indices, self.axis, width or self.width)
+
+
+def merge_axes(sizes: list[int], axes: Sequence[int], accesses: Collection[Access]) -> list[int]:
+    """Fold each axis into the next where all accesses run straight on. Returns those left."""
+    left: list[int] = []
+    for axis in axes:
+        if left and all(a.strides[left[-1]] == a.strides[axis] * sizes[axis] for a in accesses):
+            sizes[axis] *= sizes[left.pop()]
+        left.append(axis)
+    return left
+
+
+class KernelWriter(Emitter):
+    def __init__(self, kernel: Kernel, stored: Collection[Buffer], lanes: int) -> None:
+        super().__init__()
+        self.kernel, self.stored, self.lanes = kernel, stored, lanes
+        self.sizes = list(kernel.sizes)
+        self.parameters: dict[Buffer, tuple[str, int]] = {}  # a name, and the offset it points at
+        self.valid = self.variable(constant(True, torch.bool))
+
+    def text(self) -> str:
+        """The function without its name, so that equal kernels can be compiled once."""
+        self.write_loops()
+        self.lines.append(f"ret {self.current(self.valid)}")
+        parameters = ", ".join(f"ptr noalias {name}" for name, _ in self.parameters.values())
+        return "\n".join(
+            [f"({parameters}) noinline nounwind {{", *self.variables, *self.lines, "}"]
+        )
+
+    def in_memory(self, buffer: Buffer | None) -> bool:
+        return buffer is None or buffer.external or buffer in self.stored
+
+    def memory_accesses(self) -> dict[Access, set[int]]:
+        """Each access that isn't just a register, with the axes along which it has to gather."""
+        found: dict[Access, set[int]] = {}
+        for s in self.kernel.statements:
+            uses = [(n.data, n.args[0] if n.args else None) for n in s.nodes if n.op == "load"]
+            for ref, index in [*uses, (s.out, s.index)]:
+                walks = (
+                    [s.access(n.data) for n in index.nodes(set()) if n.op == "load"]
+                    if index
+                    else []
+                )
+                scattered = {i for walk in walks for i, stride in enumerate(walk.strides) if stride}
+                scattered |= {
+                    i for i, stride in enumerate(s.access(ref).strides) if stride not in (0, 1)
+                }
+                if self.in_memory(ref.buffer):
+                    found.setdefault(s.access(ref), set()).update(scattered if ref.buffer else ())
+        return found
+
+    @contextmanager
+    def loops(self, point: Point, axes: Sequence[int]) -> Iterator[Point]:
+        with ExitStack() as stack:
+            yield point.at(
+                {axis: stack.enter_context(self.loop(self.sizes[axis])) for axis in axes}
+            )
+
+    def write_loops(self) -> None:
+        accesses, reduced = self.memory_accesses(), self.kernel.reduced or [False] * len(self.sizes)
+        order = sorted(
+            range(len(self.sizes)), key=lambda i: -sum(abs(a.strides[i]) for a in accesses)
+        )
+        axes = merge_axes(self.sizes, order, accesses)
+        if not axes:
+            return self.body(Point({}, -1, 1))
+        work = sum(len(statement.nodes) for statement in self.kernel.statements)
+        gathers = {axis: sum(axis in scattered for scattered in accesses.values()) for axis in axes}
+
+        def cost(axis: int) -> float:
+            vectors = -(-self.sizes[axis] // self.lanes)
+            return (vectors * work / 2 + 8 * reduced[axis]) / self.sizes[axis] + 1.5 * gathers[axis]
+
+        axis = min(reversed(axes), key=cost)
+        light = not gathers[axis] and work <= (32 if self.kernel.reduced else 8)
+        width = min(self.lanes * (_UNROLL if light else 1), self.sizes[axis])
+        outer = [i for i in axes if i != axis and not reduced[i]]
+        inner = [i for i in axes if i != axis and reduced[i]]
+        with self.loops(Point({}, axis, 1), outer) as point:
+            (self._reduce_lanes if reduced[axis] else self._keep_lanes)(point, inner, width)
+
+    def _totals(self, width: int) -> dict[Statement, Any]:
+        reductions = [s for s in self.kernel.statements if s.reduce]
+        starts = [self.splat(identity(str(s.reduce), s.out.dtype), width) for s in reductions]
+        return dict(zip(reductions, map(self.variable, starts), strict=True))
+
+    def _keep_lanes(self, point: Point, inner: list[int], tile: int) -> None:
+        for start, width in self.tiles(self.sizes[point.axis], tile):
+            totals, here = self._totals(width), point.at({point.axis: start}, width)
+            with self.loops(here, inner) as inside:
+                self.body(inside, totals)
+            for statement, total in totals.items():
+                self.write(statement.access(statement.out), here, self.current(total))
+
+    def _reduce_lanes(self, point: Point, inner: list[int], tile: int) -> None:
+        size = self.sizes[point.axis]
+        totals = {width: self._totals(width) for width in (tile, size % tile) if width}
+        with self.loops(point, inner) as inside:
+            for start, width in self.tiles(size, tile):
+                self.body(inside.at({point.axis: start}, width), totals[width])
+        for statement in totals[tile]:
+            kind = str(statement.reduce)
+            parts = [self.across_lanes(kind, self.current(t[statement])) for t in totals.values()]
+            total = self.binary(kind, *parts) if len(parts) == 2 else parts[0]
+            self.write(statement.access(statement.out), point, total)
+
+    def body(self, point: Point, totals: Any = None, product: Value | None = None) -> None:
+        """Every statement, at one point. What one stores, the next takes from a register."""
+        registers: dict[Access, Value] = {}
+        for statement in self.kernel.statements:
+            done: dict[Any, Any] = {"product": product}
+            value = self._evaluate(statement.value, statement, point, registers, done)
+            access = statement.access(statement.out)
+            if statement.reduce:
+                total = totals[statement]
+                self.assign(total, self.binary(statement.reduce, self.current(total), value))
+            elif statement.index:
+                index = self._evaluate(statement.index, statement, point, registers, done)
+                self.write(access, point, value, index, statement.accumulate)
+            else:
+                registers[access] = value
+        for access, value in registers.items():
+            self.write(access, point, value)
+
+    def _evaluate(
+        self, node: Expr, statement: Statement, point: Point, registers: dict, done: dict
+    ) -> Value:
+        if id(node) in done:
+            return done[id(node)]
+        args = [self._evaluate(arg, statement, point, registers, done) for arg in node.args]
+        match node.op:
+            case "const":
+                value = constant(node.data, node.dtype)
+            case "product":
+                value = done["product"]
+            case "load":
+                access = statement.access(node.data)
+                value = (not args and registers.get(access)) or self.read(access, point, *args)
+            case "cast" | "bitcast":
+                value = self.cast(args[0], node.dtype, "bitcast" if node.op == "bitcast" else None)
+            case "select":
+                value = self.select(*args)
+            case "call":
+                value = self.function(node.data, *args)
+            case "require":
+                everywhere = self.across_lanes("min", value := args[0])
+                self.assign(self.valid, self.binary("and", self.current(self.valid), everywhere))
+            case _:
+                value = self.binary(node.op, *args)
+        done[id(node)] = value
+        return value
+
+    def _locate(self, access: Access, point: Point) -> tuple[str, Value, int]:
+        """The pointer, the first lane's position from there, and the stride between lanes."""
+        name, base = "", 0
+        if access.buffer:
+            parameter = f"%p{len(self.parameters)}", access.offset
+            name, base = self.parameters.setdefault(access.buffer, parameter)
+        terms = [(index, access.strides[axis]) for axis, index in point.indices.items()]
+        stride = access.strides[point.axis] if point.width > 1 else 0
+        return name, self.index(constant(access.offset - base), 0, terms), stride
+
+    def _lane_positions(
+        self, first: Value, stride: int, width: int, index: Value | None
+    ) -> list[Value]:
+        return [
+            self.index(first, lane * stride, [(self.lane(index, lane), 1)] if index else [])
+            for lane in range(width)
+        ]
+
+    def read(self, access: Access, point: Point, index: Value | None = None) -> Value:
+        name, first, stride = self._locate(access, point)
+        if not access.buffer:
+            steps = self.vector(
+                [constant(lane * stride) for lane in range(point.width)], point.width
+            )
+            return self.binary("add", first, steps) if stride else first
+        dtype = access.buffer.dtype
+        if stride in (0, 1) and not (index and index.width > 1):
+            [position] = self._lane_positions(first, 0, 1, index)
+            return self.load(name, dtype, position, point.width if stride else 1)
+        positions = self._lane_positions(first, stride, point.width, index)
+        return self.vector([self.load(name, dtype, at) for at in positions], point.width)
+
+    def write(
+        self,
+        access: Access,
+        point: Point,
+        value: Value,
+        index: Value | None = None,
+        add: bool = False,
+    ) -> None:
+        if not self.in_memory(access.buffer):
+            return
+        name, first, stride = self._locate(access, point)
+        together = stride == 1 and not (index and index.width > 1)
+        positions = self._lane_positions(first, stride, 1 if together else point.width, index)
+        for lane, position in enumerate(positions):
+            part = self.splat(value, point.width) if together else self.lane(value, lane)
+            if add:
+                part = self.binary("add", self.load(name, part.dtype, position, part.width), part)
+            self.store(name, position, part)

@@ -1,0 +1,103 @@
+"""Elementary functions. For float32 they are plain arithmetic, which vectorises; libm doesn't."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from rlexp.capture.ir import Expr, checked, where
+
+_LN2_HIGH = 0.693359375  # few enough bits that a multiple of it is exact
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23  # adding this leaves the nearest integer in the low bits
+_ROUNDER_BITS, _SQRT_HALF_BITS = 0x4B400000, 0x3F3504F3
+
+
+def maximum(x: Expr, y: Expr) -> Expr:
+    return where(x.ne(x), x, where(x > y, x, y))
+
+
+def minimum(x: Expr, y: Expr) -> Expr:
+    return where(x.ne(x), x, where(x < y, x, y))
+
+
+def clamp(x: Expr, low: Any = None, high: Any = None) -> Expr:
+    """A NaN in x stays. The bounds must not be NaN."""
+    x = x if low is None else where(x < low, low, x)
+    return x if high is None else where(x > high, high, x)
+
+
+def absolute(x: Expr) -> Expr:
+    return x.call("fabs") if x.dtype.is_floating_point else where(x < 0, -x, x)
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    result: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = x * result + coefficient
+    return result
+
+
+def _split_exponent(x: Expr) -> tuple[Expr, Expr]:
+    """n and p such that eˣ = 2ⁿ (1 + p)."""
+    rounded = x * math.log2(math.e) + _ROUNDER
+    n = rounded - _ROUNDER
+    rest = x - n * _LN2_HIGH - n * _LN2_LOW
+    series = rest * _polynomial(rest, [1 / math.factorial(k) for k in range(1, 8)])
+    return rounded.bits_as(torch.int32) - _ROUNDER_BITS, series
+
+
+def _power_of_two(n: Expr) -> Expr:
+    return ((n + 127) << 23).bits_as(torch.float32)
+
+
+def exp(x: Expr) -> Expr:
+    if x.dtype != torch.float32:
+        return x.call("exp")
+    n, p = _split_exponent(clamp(x, -104, 89))
+    return (p + 1) * _power_of_two(n >> 1) * _power_of_two(n - (n >> 1))  # 2ⁿ alone may overflow
+
+
+def tanh(x: Expr) -> Expr:
+    if x.dtype != torch.float32:
+        return x.call("tanh")
+    n, p = _split_exponent(clamp(x + x, -20, 20))
+    scale = _power_of_two(n)
+    expm1 = scale * p + (scale - 1)
+    return expm1 / (expm1 + 2)
+
+
+def log(x: Expr) -> Expr:
+    if x.dtype != torch.float32:
+        return x.call("log")
+    bits = x.bits_as(torch.int32)
+    n = (bits - _SQRT_HALF_BITS) >> 23
+    mantissa = (bits - (n << 23)).bits_as(torch.float32)  # between √½ and √2
+    s = (mantissa - 1) / (mantissa + 1)
+    result = n.to(x.dtype) * math.log(2) + s * _polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)])
+    special = where(x.eq(0), -math.inf, where(x < 0, math.nan, x))
+    return where((x > 0) & (x < math.inf), result, special)
+
+
+def log1p(x: Expr) -> Expr:
+    u = x + 1  # the quotient corrects for how this was rounded
+    return where(u.eq(1) | u.eq(math.inf), x, log(u) * (x / (u - 1)))
+
+
+def sigmoid(x: Expr) -> Expr:
+    return 1 / (1 + exp(-x))
+
+
+def _nonzero(divisor: Expr) -> Expr:
+    return divisor if divisor.dtype.is_floating_point else checked(divisor, divisor.ne(0), 1)
+
+
+def remainder(x: Expr, y: Expr) -> Expr:
+    rest = x.rem(_nonzero(y))
+    return where(rest.ne(0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
+
+
+def floor_divide(x: Expr, y: Expr) -> Expr:
+    quotient = (x - remainder(x, y)) / _nonzero(y)
+    return quotient.call("roundeven") if x.dtype.is_floating_point else quotient

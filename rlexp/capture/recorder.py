@@ -1,0 +1,152 @@
+"""Runs a function in eager torch, noting each ATen op and how to undo what it wrote."""
+
+from collections.abc import Callable
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from rlexp.capture.ir import Buffer, Ref
+
+aten = torch.ops.aten
+_HOST_READS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "item"}
+_ONLY_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_chunk"}
+_LARGEST_LITERAL = 256  # elements of a torch.tensor([...]) that is made inside the function
+
+
+class Op(NamedTuple):
+    name: str
+    out: Any
+    args: list[Any]
+    kwargs: dict[str, Any]
+
+
+class Writes:
+    """The places outside the function that it wrote to, with what they held before."""
+
+    def __init__(self) -> None:
+        self.places: list[tuple[Tensor, Any]] = []
+        self.old: list[Tensor] = []
+
+    def note(self, tensor: Tensor, indices: Any = None) -> None:
+        """Only the rows that `indices` names, so that a replay buffer is never copied whole."""
+        index = (
+            ...
+            if indices is None
+            else (*(slice(None) if i is None else i.clone() for i in indices),)
+        )
+        self.old.append(tensor.data[index].clone())
+        self.places.append((tensor.data, index))
+
+    def read(self) -> list[Tensor]:
+        return [tensor[index].clone() for tensor, index in self.places]
+
+    def write(self, values: list[Tensor]) -> None:
+        for (tensor, index), value in reversed(list(zip(self.places, values, strict=True))):
+            tensor[index] = value
+
+    def undo(self) -> None:
+        self.write(self.old)
+
+
+class Recording(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops: list[Op] = []
+        self.buffers: dict[int, Buffer] = {}
+        self.storages: list[Any] = []  # by buffer number; held, so that no address is used twice
+        self.writes = Writes()
+        self.problem: str | None = None
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes seconds
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, op._schema.name.removeprefix("aten::")
+        if op is aten.lift_fresh.default:
+            self._literal(args[0])
+        if op.is_view or name in _ONLY_VIEWS or self.problem:
+            return op(*args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            inputs = self._refs(list(args), external=True)
+            options = {key: self._refs(value, external=True) for key, value in kwargs.items()}
+            if torch.Tag.inplace_view in op.tags:
+                self.problem = (
+                    f"it reshapes a tensor in place ({name})" if inputs[0].buffer.external else None
+                )
+                return op(*args, **kwargs)
+            if op._schema.is_mutable and isinstance(inputs[0], Ref) and inputs[0].buffer.external:
+                self.writes.note(args[0], args[1] if "index_put" in name else None)
+            result = op(*args, **kwargs)
+            if name == "_local_scalar_dense":
+                self.problem = "it reads a tensor on the host (.item(), or an `if` on a tensor)"
+            self.ops.append(Op(name, self._refs(result, external=False), inputs, options))
+        return result
+
+    def _literal(self, tensor: Tensor) -> None:
+        with torch._C.DisableTorchFunction():
+            if tensor.numel() > _LARGEST_LITERAL or not tensor.is_contiguous():
+                self.problem = "it makes a large tensor from Python or NumPy data"
+            else:
+                out = self._refs(tensor, external=False)
+                self.ops.append(Op("literal", out, [tensor.flatten().tolist()], {}))
+
+    def _refs(self, value: Any, external: bool) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._refs(item, external) for item in value]
+        if not isinstance(value, Tensor):
+            return value
+        if not value.is_cpu or value.layout != torch.strided or value._is_zerotensor():
+            self.problem = "it uses a tensor that isn't a dense one on the CPU"
+            return None
+        storage = value.untyped_storage()
+        if (buffer := self.buffers.get(storage._cdata)) is None:
+            size = storage.nbytes() // value.element_size()
+            buffer = Buffer(len(self.storages), value.dtype, size, external)
+            self.buffers[storage._cdata] = buffer
+            self.storages.append(storage)
+        if buffer.dtype != value.dtype:
+            self.problem = "it views a tensor as another dtype"
+        return Ref(buffer, value.storage_offset(), tuple(value.shape), value.stride())
+
+    def finish(self) -> None:
+        externals = [self.storages[b.number] for b in self.buffers.values() if b.external]
+        self.storages, self.addresses = externals, [storage.data_ptr() for storage in externals]
+        spans = sorted((s.data_ptr(), s.data_ptr() + s.nbytes()) for s in externals if s.nbytes())
+        if any(start < end for (_, end), (start, _) in pairwise(spans)):
+            self.problem = "two of its tensors share memory through NumPy"
+
+    def difference(self, later: "Recording") -> str | None:
+        for own, other in zip_longest(self.ops, later.ops):
+            if own != other and repr(own) != repr(other):  # NaN isn't equal to itself
+                return f"it doesn't do the same on every call (see {(other or own).name})"
+        if self.addresses != later.addresses:
+            return "one of its tensors was replaced, not updated in place"
+        return None
+
+
+class _HostReads(TorchFunctionMode):
+    """These never reach the dispatcher."""
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self.recording = recording
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if (name := getattr(function, "__name__", "")) in _HOST_READS:
+            self.recording.problem = f"it reads a tensor on the host (.{name}())"
+        return function(*args, **(kwargs or {}))
+
+
+def record(function: Callable[[], Any]) -> Recording:
+    recording = Recording()
+    with _HostReads(recording), recording:
+        function()
+    recording.finish()
+    return recording
