@@ -70,6 +70,11 @@ def identity(reduction: str, dtype: torch.dtype) -> Value:
     return constant(torch.iinfo(dtype).max if reduction == "min" else torch.iinfo(dtype).min, dtype)
 
 
+def powers_of_two(total: int) -> list[int]:
+    """Across a loop, LLVM keeps a vector in one piece only if its width is one of these."""
+    return [1 << bit for bit in reversed(range(total.bit_length())) if total >> bit & 1]
+
+
 def _instruction(op: str, dtype: torch.dtype) -> str:
     kind = 0 if dtype.is_floating_point else 3 if dtype == torch.bool else 2 - dtype.is_signed
     return _INSTRUCTIONS[op][kind] if op in _INSTRUCTIONS else op
@@ -113,13 +118,15 @@ class Emitter:
         more = self.binary("lt", following, constant(stop))
         self.lines += [f"br {more}, label %{label}, label %{label}.end", f"{label}.end:"]
 
-    def tiles(self, size: int, tile: int) -> Iterator[tuple[Value, int]]:
+    def tiles(self, size: int, tile: int, powers: bool = False) -> Iterator[tuple[Value, int]]:
         """The start and size of each tile: a loop over the whole ones, and then the rest."""
-        if whole := size - size % tile:
-            with self.loop(whole, tile) as start:
-                yield start, tile
-        if size % tile:
-            yield constant(whole), size % tile
+        start = size - size % tile
+        if start:
+            with self.loop(start, tile) as index:
+                yield index, tile
+        for piece in powers_of_two(size % tile) if powers else filter(None, [size % tile]):
+            yield constant(start), piece
+            start += piece
 
     def index(self, start: Value, offset: int, terms: Sequence[tuple[Value, int]] = ()) -> Value:
         """start + offset + Σ value * stride."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import torch
 
-from rlexp.capture.emitter import Emitter, Value, constant, identity
+from rlexp.capture.emitter import Emitter, Value, constant, identity, powers_of_two
 from rlexp.capture.fusion import Kernel
 from rlexp.capture.ir import Access, Buffer, Expr, Statement
 
@@ -97,7 +98,7 @@ class KernelWriter(Emitter):
 
         axis = min(reversed(axes), key=cost)
         light = not gathers[axis] and work <= (32 if self.kernel.reduced else 8)
-        width = min(self.lanes * (_UNROLL if light else 1), self.sizes[axis])
+        width = self.lanes * (_UNROLL if light else 1)
         outer = [i for i in axes if i != axis and not reduced[i]]
         inner = [i for i in axes if i != axis and reduced[i]]
         with self.loops(Point({}, axis, 1), outer) as point:
@@ -109,7 +110,7 @@ class KernelWriter(Emitter):
         return dict(zip(reductions, map(self.variable, starts), strict=True))
 
     def _keep_lanes(self, point: Point, inner: list[int], tile: int) -> None:
-        for start, width in self.tiles(self.sizes[point.axis], tile):
+        for start, width in self.tiles(self.sizes[point.axis], tile, bool(inner)):
             totals, here = self._totals(width), point.at({point.axis: start}, width)
             with self.loops(here, inner) as inside:
                 self.body(inside, totals)
@@ -118,14 +119,15 @@ class KernelWriter(Emitter):
 
     def _reduce_lanes(self, point: Point, inner: list[int], tile: int) -> None:
         size = self.sizes[point.axis]
-        totals = {width: self._totals(width) for width in (tile, size % tile) if width}
+        widths = [tile] * (size >= tile) + powers_of_two(size % tile)
+        totals = {width: self._totals(width) for width in widths}
         with self.loops(point, inner) as inside:
-            for start, width in self.tiles(size, tile):
+            for start, width in self.tiles(size, tile, powers=True):
                 self.body(inside.at({point.axis: start}, width), totals[width])
-        for statement in totals[tile]:
+        for statement in totals[widths[0]]:
             kind = str(statement.reduce)
             parts = [self.across_lanes(kind, self.current(t[statement])) for t in totals.values()]
-            total = self.binary(kind, *parts) if len(parts) == 2 else parts[0]
+            total = reduce(partial(self.binary, kind), parts)
             self.write(statement.access(statement.out), point, total)
 
     def body(self, point: Point, totals: Any = None, product: Value | None = None) -> None:

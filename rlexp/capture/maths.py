@@ -12,6 +12,9 @@ _LN2_HIGH = 0.693359375  # few enough bits that a multiple of it is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _ROUNDER = 1.5 * 2**23  # adding this leaves the nearest integer in the low bits
 _ROUNDER_BITS, _SQRT_HALF_BITS = 0x4B400000, 0x3F3504F3
+# A minimax fit of tanh(x) / x on [0, 9] by a quotient of quartics in x²; relative error 2e-8.
+_TANH_ABOVE = (1, 0.133839803, 0.00349899615, 2.06612638e-05, 1.34198236e-08)
+_TANH_BELOW = (1, 0.467173018, 0.0258902067, 0.00032910385, 7.80473009e-07)
 
 
 def maximum(x: Expr, y: Expr) -> Expr:
@@ -39,15 +42,6 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     return result
 
 
-def _split_exponent(x: Expr) -> tuple[Expr, Expr]:
-    """n and p such that eˣ = 2ⁿ (1 + p)."""
-    rounded = x * math.log2(math.e) + _ROUNDER
-    n = rounded - _ROUNDER
-    rest = x - n * _LN2_HIGH - n * _LN2_LOW
-    series = rest * _polynomial(rest, [1 / math.factorial(k) for k in range(1, 8)])
-    return rounded.bits_as(torch.int32) - _ROUNDER_BITS, series
-
-
 def _power_of_two(n: Expr) -> Expr:
     return ((n + 127) << 23).bits_as(torch.float32)
 
@@ -55,17 +49,20 @@ def _power_of_two(n: Expr) -> Expr:
 def exp(x: Expr) -> Expr:
     if x.dtype != torch.float32:
         return x.call("exp")
-    n, p = _split_exponent(clamp(x, -104, 89))
-    return (p + 1) * _power_of_two(n >> 1) * _power_of_two(n - (n >> 1))  # 2ⁿ alone may overflow
+    x = clamp(x, -104, 89)
+    rounded = x * math.log2(math.e) + _ROUNDER  # eˣ = 2ⁿ e^rest
+    n, whole = rounded.bits_as(torch.int32) - _ROUNDER_BITS, rounded - _ROUNDER
+    rest = x - whole * _LN2_HIGH - whole * _LN2_LOW
+    series = _polynomial(rest, [1 / math.factorial(k) for k in range(8)])
+    return series * _power_of_two(n >> 1) * _power_of_two(n - (n >> 1))  # 2ⁿ alone may overflow
 
 
 def tanh(x: Expr) -> Expr:
     if x.dtype != torch.float32:
         return x.call("tanh")
-    n, p = _split_exponent(clamp(x + x, -20, 20))
-    scale = _power_of_two(n)
-    expm1 = scale * p + (scale - 1)
-    return expm1 / (expm1 + 2)
+    x = clamp(x, -9, 9)  # beyond this it rounds to ±1
+    square = x * x
+    return clamp(x * _polynomial(square, _TANH_ABOVE) / _polynomial(square, _TANH_BELOW), -1, 1)
 
 
 def log(x: Expr) -> Expr:

@@ -4,7 +4,7 @@ One operand is read in vectors along the tile's columns, the other number by num
 Sizes alone decide every choice here, never timings, so that runs repeat.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import product as combinations
 from math import prod
 
@@ -16,7 +16,6 @@ from rlexp.capture.ir import Access, Buffer
 from rlexp.capture.kernels import KernelWriter, Point, merge_axes
 
 _FMA_LATENCY = 4  # cycles; two issue in each
-_MOST_VECTORS = 8
 _LONG_STRIDE = 128  # elements; rows this far apart crowd a few cache sets
 
 
@@ -25,6 +24,26 @@ def _parts(size: int, tile: int) -> list[tuple[int, int]]:
     return [
         (count, part) for count, part in ((size // tile, tile), (1, size % tile)) if count * part
     ]
+
+
+def _whole_power(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def _best_tile(rows: int, vectors: int, registers: int) -> tuple[float, int, int]:
+    """The cycles for one step of the sum over all rows and vectors, and the tile's two sides."""
+    return min(
+        (
+            sum(
+                m * n * (max(h * _whole_power(w) / 2, _FMA_LATENCY) + (h + w) / 8)
+                for (m, h), (n, w) in combinations(_parts(rows, height), _parts(vectors, width))
+            ),
+            height,
+            width,
+        )
+        for height, width in combinations(range(1, min(rows, 12) + 1), (1, 2, 4, 8))
+        if (height + (height > 1)) * width < registers
+    )
 
 
 class ProductWriter(KernelWriter):
@@ -41,36 +60,25 @@ class ProductWriter(KernelWriter):
         self.axes = merge_axes(self.sizes, kept, [*self.operands, *self.results])
         self.depth = merge_axes(self.sizes, range(len(kept), len(self.sizes)), self.operands)
 
-    def _plans(self) -> list[tuple[float, int, int, int, int, int]]:
+    def _plans(self) -> Iterator[tuple[float, int, int, int, int, int]]:
         """Estimated cycles, the vector operand, the column and row axes, and the tile's sides."""
-        plans, depth = [], prod(self.sizes[axis] for axis in self.depth)
+        depth = prod(self.sizes[axis] for axis in self.depth)
         points = prod(self.sizes[axis] for axis in self.axes)
         for side, column in combinations((0, 1), self.axes):
             vectors, numbers = self.operands[side], self.operands[1 - side]
             if numbers.strides[column]:
                 continue
             row_axes = [axis for axis in self.axes if axis != column and not vectors.strides[axis]]
-            reuse = prod(self.sizes[axis] for axis in row_axes)
-            packing = points * depth / reuse * (vectors.strides[column] != 1)
-            scattering = 2 * points * sum(column in axes for axes in self.results.values())
+            packed = points * depth / prod(self.sizes[axis] for axis in row_axes)
+            moving = packed * (vectors.strides[column] != 1)
+            moving += 2 * points * sum(column in axes for axes in self.results.values())
             for row in row_axes or [-1]:
-                rows, across = (
-                    self.sizes[row] if row_axes else 1,
-                    -(-self.sizes[column] // self.lanes),
-                )
-                for height, width in combinations(
-                    range(1, min(rows, 12) + 1), range(1, min(across, _MOST_VECTORS) + 1)
-                ):
-                    if height * width + min(height, width) + 1 > self.registers:
-                        continue
-                    tiles = combinations(_parts(rows, height), _parts(across, width))
-                    cycles = sum(
-                        m * n * (max(h * w / 2, _FMA_LATENCY) + (h + w) / 8)
-                        for (m, h), (n, w) in tiles
-                    )
-                    cycles *= depth * points / rows / self.sizes[column]
-                    plans.append((cycles + packing + scattering, side, column, row, height, width))
-        return plans
+                rows, columns = self.sizes[row] if row_axes else 1, self.sizes[column]
+                cycles, height, width = _best_tile(rows, -(-columns // self.lanes), self.registers)
+                cycles *= depth * points / rows / columns
+                # Rows that lie far apart each take a cache line, of which one number is used.
+                sparse = row_axes and min(numbers.strides[row], numbers.strides[self.depth[-1]]) > 4
+                yield cycles * (1.5 if sparse else 1) + moving, side, column, row, height, width
 
     def write_loops(self) -> None:
         _, side, column, row, height, width = min(self._plans())
@@ -82,24 +90,19 @@ class ProductWriter(KernelWriter):
         with self.loops(Point({}, column, 1), batches) as batch:
             for start, columns in self.tiles(self.sizes[column], width * self.lanes):
                 strip = batch.at({column: start}, columns)
-                source, padded = vectors, strip
-                if rows > 1 and self._needs_packing(
-                    vectors, strip, rows * prod(self.sizes[a] for a in repeats)
-                ):
-                    padded = strip._replace(width=-(-columns // self.lanes) * self.lanes)
-                    source = self._pack(vectors, strip, padded.width, width * self.lanes)
+                source, padded = vectors, max(_whole_power(columns), self.lanes)
+                reuse = rows * prod(self.sizes[axis] for axis in repeats)
+                far_apart = vectors.strides[self.depth[-1]] >= _LONG_STRIDE and reuse >= 16
+                if reuse > 1 and (vectors.strides[column] != 1 or columns < padded or far_apart):
+                    source = self._pack(vectors, strip, padded, width * self.lanes)
                 with self.loops(strip, repeats) as repeat:
                     for top, count in self.tiles(rows, height):
                         lines = [
                             {row: self.index(top, i)} if row >= 0 else {} for i in range(count)
                         ]
                         self._tile(
-                            source, numbers, [repeat.at(line) for line in lines], padded.width
+                            source, numbers, [repeat.at(line) for line in lines], padded
                         )
-
-    def _needs_packing(self, vectors: Access, strip: Point, reuse: int) -> bool:
-        far_apart = vectors.strides[self.depth[-1]] >= _LONG_STRIDE and reuse >= 16
-        return vectors.strides[strip.axis] != 1 or bool(strip.width % self.lanes) or far_apart
 
     def _pack(self, vectors: Access, strip: Point, padded: int, pitch: int) -> Access:
         """Copy the strip's columns into one dense panel, padded with zeros to whole vectors."""
@@ -156,7 +159,7 @@ class ProductWriter(KernelWriter):
     def _resized(self, value: Value, width: int, new_width: int) -> Value:
         value = self.splat(value, width)
         if width == 1:
-            return self.vector([value], new_width)
+            return self.splat(value, new_width)
         return (
             value
             if width == new_width
@@ -168,7 +171,8 @@ class ProductWriter(KernelWriter):
         origin = {first.axis: constant(0)} if source not in self.operands else {}
         totals = [self.variable(self.splat(constant(0, torch.float32), padded)) for _ in lines]
         with self.loops(Point({}, first.axis, 1), self.depth) as step:
-            vector = self.read(source, first.at(step.indices | origin, padded))
+            here = first.at(step.indices | origin, padded if origin else first.width)
+            vector = self._resized(self.read(source, here), here.width, padded)
             for line, total in zip(lines, totals, strict=True):
                 term = self.binary("mul", self.read(numbers, line.at(step.indices)), vector)
                 self.assign(total, self.binary("add", self.current(total), term))
