@@ -48,6 +48,9 @@ class Random:
         radius, angle = self.uniform(2, *shape)  # Box-Muller
         return (-2 * radius.log()).sqrt() * (2 * math.pi * angle).cos()
 
+    def gumbel(self, *shape: int) -> Tensor:
+        return -(-self.uniform(*shape).log()).log()
+
 
 class CorrelatedNoise:
     """Standard normal noise that keeps a share of its last value: Ornstein-Uhlenbeck."""
@@ -59,3 +62,16 @@ class CorrelatedNoise:
     def draw(self) -> Tensor:
         fresh = math.sqrt(1 - self.correlation**2) * self.random.normal(*self.value.shape)
         return self.value.mul_(self.correlation).add_(fresh)
+
+
+class HeldNoise:
+    """The same for discrete choices: Gumbel noise that stays as it was with some probability."""
+
+    def __init__(self, random: Random, shape: tuple[int, ...], correlation: float) -> None:
+        self.random, self.correlation = random, correlation
+        self.value = random.gumbel(*shape)
+
+    def draw(self) -> Tensor:
+        stays = self.random.uniform(len(self.value), 1) < self.correlation
+        fresh = self.random.gumbel(*self.value.shape)
+        return self.value.copy_(torch.where(stays, self.value, fresh))

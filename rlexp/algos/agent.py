@@ -16,10 +16,10 @@ from rlexp.networks.builder import Builder
 from rlexp.networks.normalise import Normaliser
 from rlexp.networks.weights import Adam
 from rlexp.randomness import Random, derive_seed
-from rlexp.settings import CONTINUOUS, Count, Needs, Positive, Settings, Share
+from rlexp.settings import Count, Needs, Positive, Settings, Share
 from rlexp.spec import Spec, Transition
 
-Correlation = Annotated[Share, Field(lt=1), CONTINUOUS]
+Correlation = Annotated[Share, Field(lt=1)]
 
 
 class AgentSettings(Settings):

@@ -12,7 +12,7 @@ from rlexp.errors import UserError
 from rlexp.networks.normalise import RewardScaler
 from rlexp.networks.policies import StochasticPolicy
 from rlexp.networks.values import ValueNetwork
-from rlexp.randomness import CorrelatedNoise, Random
+from rlexp.randomness import CorrelatedNoise, HeldNoise, Random
 from rlexp.settings import CONTINUOUS, Layers, Needs, Positive, PositiveCount
 from rlexp.spec import Transition
 
@@ -56,8 +56,9 @@ class OnPolicy(Agent):
         if settings.normalise_rewards:
             self.reward_scaler = RewardScaler(spec.num_envs, settings.gamma)
         if settings.noise_correlation:
-            shape = (spec.num_envs, spec.action_size)
-            self.noise = CorrelatedNoise(self.random, shape, settings.noise_correlation)
+            shape = (spec.num_envs, sum(spec.choices) + spec.action_size)
+            kind = HeldNoise if spec.discrete else CorrelatedNoise
+            self.noise = kind(self.random, shape, settings.noise_correlation)
 
     @abstractmethod
     def update(self, size: int) -> None:

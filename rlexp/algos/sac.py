@@ -27,7 +27,7 @@ class SACSettings(OffPolicySettings):
     alpha_lr: NonNegative = 1e-3  # 0 keeps it fixed
     target_entropy: Annotated[Number, CONTINUOUS] = -1.0  # for each action dimension
     target_entropy_share: Annotated[Share, DISCRETE] = 0.3  # of the uniform policy's
-    noise_correlation: Correlation = 0.0
+    noise_correlation: Annotated[Correlation, CONTINUOUS] = 0.0
 
 
 class SAC(OffPolicy):

@@ -32,7 +32,7 @@ class Categorical:
         return self._best(self.parameters)
 
     def noise(self, random: Random) -> Tensor:
-        return -(-random.uniform(*self.parameters.shape).log()).log()
+        return random.gumbel(*self.parameters.shape)
 
     def sample(self, noise: Tensor) -> Tensor:
         return self._best(self.parameters + noise)  # the Gumbel-max trick
