@@ -4,15 +4,14 @@ The contract is that of CUDA graphs: fixed shapes, state in tensors that are upd
 no reading of tensors on the host. A function that breaks it runs in eager torch.
 """
 
-import math
 import time
 from collections.abc import Callable, Hashable
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor
 
+from rlexp.capture.comparison import agree
 from rlexp.capture.python_state import PythonState
 from rlexp.errors import RunFailed
 
@@ -22,7 +21,8 @@ if TYPE_CHECKING:
 
 _FIRST_CHECKS = 2  # calls that are all checked against eager
 _CHECK_GROWTH = 32  # then each check is so many times later than the last
-_STRIKES = 3  # rounding can flip an argmax once; a fault shows every time
+# Rounding can flip an argmax once, but a fault shows again: a mismatch brings so many more checks.
+_DOUBT_PER_MISMATCH = 4
 
 
 class Executor:
@@ -65,7 +65,7 @@ class Function:
         self.executor, self.owner, self.name, self.body = executor, owner, name, body
         self.program: Program | None = None
         self.eager_because: str | None = None
-        self.calls = self.checks = self.strikes = 0
+        self.calls = self.checks = self.doubt = 0
         self.next_check: float = 0
         executor.functions.append(self)
 
@@ -103,7 +103,7 @@ class Function:
         else:
             self._replay_and_compare(recording)
         self.calls, self.checks = self.calls + 1, self.checks + 1
-        soon = self.strikes or self.checks < _FIRST_CHECKS
+        soon = self.doubt or self.checks < _FIRST_CHECKS
         self.next_check = 0 if soon else self.calls * _CHECK_GROWTH
         if first:
             self.executor.compile_seconds += time.perf_counter() - started
@@ -131,38 +131,26 @@ class Function:
         writes.undo()
         before = writes.read()
         self.program.run(1, None)
-        if all(map(_agree, before, expected, writes.read())):
-            self.strikes = 0
+        if all(map(agree, before, expected, writes.read())):
+            self.doubt = max(self.doubt - 1, 0)
             return
-        self.strikes += 1
+        self.doubt += _DOUBT_PER_MISMATCH
         if not self._results_rest_on_replay():
             writes.undo()
             writes.write(expected)
-        if self.strikes >= _STRIKES:
+        if self.doubt >= 3 * _DOUBT_PER_MISMATCH:
             self._give_up("its native results differ from eager torch's")
 
     def _results_rest_on_replay(self) -> bool:
         return self.calls > self.checks or self.executor.trusted
 
     def _give_up(self, cause: str) -> None:
-        if self.calls > self.checks or (self.strikes and self.executor.trusted):
+        if self.calls > self.checks or (self.doubt and self.executor.trusted):
             raise RunFailed(
                 f"{self.name} can't be replayed: {cause}. Results so far may be wrong. "
                 "Keep changing values in tensors, updated in place, or set device.capture=false."
             )
         self.program, self.eager_because = None, cause
-
-
-def _agree(before: Tensor, expected: Tensor, actual: Tensor) -> bool:
-    if not expected.is_floating_point():
-        return torch.equal(expected, actual)
-    finite = expected.isfinite()
-    if not finite.all():
-        return torch.equal(finite, actual.isfinite())
-    # Judged against the size of the change, as Adam turns tiny gradients into whole steps.
-    change = float((expected - before).norm())
-    allowed = 0.1 * (change if math.isfinite(change) else 0) + 1e-4 * float(expected.norm()) + 1e-5
-    return float((expected - actual).norm()) <= allowed
 
 
 class Captured:

@@ -100,9 +100,7 @@ class ProductWriter(KernelWriter):
                         lines = [
                             {row: self.index(top, i)} if row >= 0 else {} for i in range(count)
                         ]
-                        self._tile(
-                            source, numbers, [repeat.at(line) for line in lines], padded
-                        )
+                        self._tile(source, numbers, [repeat.at(line) for line in lines], padded)
 
     def _pack(self, vectors: Access, strip: Point, padded: int, pitch: int) -> Access:
         """Copy the strip's columns into one dense panel, padded with zeros to whole vectors."""

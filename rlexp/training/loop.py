@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlexp.build import build_agent
+from rlexp.build import build_agent, globals_restored
 from rlexp.config.schema import RunConfig
 from rlexp.envs.batch import Envs
 from rlexp.envs.twins import make_envs
@@ -197,7 +197,7 @@ class Trainer:
             envs = (make_envs if on_twin else Envs)(config.env, 1, 0)
             self.evaluators[on_twin] = Evaluator(self.agent, envs, config.eval.max_steps, self.stop)
         seed = derive_seed(config.seed, "evaluation", step)
-        with torch.random.fork_rng(devices=[]):  # a user's network may draw numbers of its own
+        with globals_restored():  # a user's env or network may draw from them
             try:
                 result = self.evaluators[on_twin].evaluate(
                     seed, config.eval.episodes, config.eval.bias_episodes
