@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlexp.envs.minatar import ForgetLastAction
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError, require_extra, suggest
 from rlexp.plugins import import_module, load_class
@@ -50,6 +51,8 @@ def make_env(settings: EnvSettings, **extra_kwargs: Any) -> gym.Env:
         else:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 env = gym.make(registration, disable_env_checker=True, **kwargs)
+        if str(registration.entry_point).startswith("minatar."):
+            env = ForgetLastAction(env)
         for wrapper in settings.wrappers:
             reference = (
                 wrapper.name if ":" in wrapper.name else f"gymnasium.wrappers:{wrapper.name}"

@@ -16,10 +16,24 @@ _MAX_CHANNELS = 32
 _HUGE = 1e30  # float32's maximum is a common stand-in for infinity
 
 
+def _channels_last(shape: tuple[int, ...]) -> bool:
+    if len(shape) < 3:
+        return False
+    first, middle, last = shape[-3:]
+    if (first == middle) != (middle == last):  # a square picture tells, as in (10, 10, 12)
+        return first == middle
+    return last <= min(first, _MAX_CHANNELS)
+
+
+def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[-3:-1] if _channels_last(shape) else shape[-2:]
+
+
 def _is_image(space: spaces.Box) -> bool:
+    """A fourth axis is a wrapper's stack of frames."""
     if len(space.shape) == 2:
         return space.dtype == np.uint8 and min(space.shape) >= 8 and space.high.max() == 255
-    return len(space.shape) == 3 and sorted(space.shape)[1] >= 5
+    return len(space.shape) in (3, 4) and min(_sides(space.shape)) >= 5
 
 
 class Observations:
@@ -29,31 +43,24 @@ class Observations:
         self.shape: tuple[int, ...]
         self.dtype = torch.float32
         self.encode: Callable[[Any], Any]
-        if isinstance(space, spaces.Box) and len(space.shape) == 4 and space.shape[-1] <= 4:
-            frames, *sides, colours = space.shape  # a wrapper's stack of colour frames
-            self.shape = (frames * colours, *sides)
-            self.encode = lambda obs: np.moveaxis(obs, 3, 1).reshape(self.shape)
-        elif isinstance(space, spaces.Box) and _is_image(space):
-            channels_last = len(space.shape) == 3 and self._channels_last(*space.shape)
-            self.encode = partial(np.transpose, axes=(2, 0, 1)) if channels_last else np.asarray
-            self.shape = (1, *self.encode(space.low).shape)[-3:]
+        if isinstance(space, spaces.Box) and _is_image(space):
+            self._set_up_image(space)
         elif not space.is_np_flattenable:
             raise UserError(f"Observations in {space} have no fixed size. Add a wrapper that pads.")
         else:
             self.shape = (spaces.flatdim(space),)
             plain = isinstance(space, spaces.Box) and len(space.shape) == 1
             self.encode = np.asarray if plain else partial(spaces.flatten, space)
-        if len(self.shape) == 3 and isinstance(space, spaces.Box):
-            if space.dtype == np.bool_ or (space.dtype == np.uint8 and space.high.max() == 1):
-                self.dtype = torch.bool
-            elif space.dtype == np.uint8 and space.high.max() == 255:
-                self.dtype = torch.uint8
 
-    @staticmethod
-    def _channels_last(first: int, middle: int, last: int) -> bool:
-        if (first == middle) != (middle == last):  # a square picture tells, as in (10, 10, 12)
-            return first == middle
-        return last <= min(first, _MAX_CHANNELS)
+    def _set_up_image(self, space: spaces.Box) -> None:
+        sides, channels_last = _sides(space.shape), _channels_last(space.shape)
+        self.shape = shape = (space.low.size // math.prod(sides), *sides)
+        reorder = partial(np.moveaxis, source=-1, destination=-3) if channels_last else np.asarray
+        self.encode = lambda obs: reorder(obs).reshape(shape)
+        if space.dtype == np.bool_ or (space.dtype == np.uint8 and space.high.max() == 1):
+            self.dtype = torch.bool
+        elif space.dtype == np.uint8 and space.high.max() == 255:
+            self.dtype = torch.uint8
 
 
 class Actions:
