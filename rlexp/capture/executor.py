@@ -47,12 +47,12 @@ class Executor:
             return {"everything": self.unavailable}
         return {f.name: f.eager_because for f in self.functions if f.eager_because}
 
-    def watch_for_changes(self) -> None:
-        """Have a function checked on its next call if Python values around it have changed."""
-        owners = {id(f.owner): f.owner for f in self.functions if f.program}
-        states = {key: PythonState(owner) for key, owner in owners.items()}
-        for function in self.functions:
-            if function.program and states[id(function.owner)].difference(function.python_state):
+    def watch_for_changes(self, owner: object) -> None:
+        """Have its functions checked on their next call if its Python values have changed."""
+        replayed = [f for f in self.functions if f.owner is owner and f.program]
+        state = PythonState(owner) if replayed else None
+        for function in replayed:
+            if state and state.difference(function.python_state):
                 function.next_check = 0
 
 

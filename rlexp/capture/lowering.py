@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
+import numpy as np  # for broadcast_shapes: torch's imports SymPy
 import torch
 
 from rlexp.capture import maths, products
@@ -186,7 +187,7 @@ def _indexed(x: Ref, indices: list[Ref | None]) -> tuple[Ref, Expr]:
     if len(given) <= last - first:
         raise Unsupported("it indexes axes that aren't adjacent")
     shape, after = (
-        torch.broadcast_shapes(*(i.shape for i in given.values())),
+        np.broadcast_shapes(*(i.shape for i in given.values())),
         len(x.shape) - last - 1,
     )
     offsets = [
@@ -327,7 +328,7 @@ def _log_softmax_backward(g: Graph, out: Ref, grad: Ref, y: Ref, dim: int, _: An
 
 
 def _loss(g: Graph, out: Ref, x: Ref, y: Ref, reduction: int, of: Callable[[Expr], Expr]) -> None:
-    shape = torch.broadcast_shapes(x.shape, y.shape)
+    shape = np.broadcast_shapes(x.shape, y.shape)
     loss = of(load(x).to(out.dtype) - y)
     if reduction in (_MEAN, _SUM):
         loss = g.reduce("sum", loss, shape, range(len(shape)))

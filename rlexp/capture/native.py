@@ -37,14 +37,13 @@ def _machine(cpu: CPU) -> Any:
 
 
 def compile_module(text: str, cpu: CPU) -> bytes:
-    """The kernels are vectorised and tiled already, so a few passes do, and compiling is quick."""
+    """The kernels are vectorised and tiled already, so two passes do, and compiling is quick."""
     machine, module = _machine(cpu), llvm.parse_assembly(text)
     module.triple, module.data_layout = cpu.triple, str(machine.target_data)
-    options = llvm.create_pipeline_tuning_options(speed_level=int(os.environ.get("O", 1)))
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = bool(int(os.environ.get("U", 0)))
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return machine.emit_object(module)
 
 

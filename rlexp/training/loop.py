@@ -168,7 +168,8 @@ class Trainer:
         if progress.step >= _next_multiple(progress.logged_at, config.log_every):
             self._log()
         if progress.step >= _next_multiple(progress.evaluated_at, config.eval.every):
-            self.agent.executor.watch_for_changes()
+            for owner in (self.agent, self.collector):
+                self.agent.executor.watch_for_changes(owner)
             if config.eval.episodes and self._evaluation_is_affordable():
                 self._keep_if_best(self._evaluate(final=False))
             progress.evaluated_at = progress.step

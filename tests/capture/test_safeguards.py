@@ -131,7 +131,7 @@ def test_a_value_that_changes_between_the_first_calls_goes_eager():
 def test_a_late_change_stops_the_run(change):
     owner = run(lambda self: self.x.mul_(self.scale), native=True)
     vars(owner).update(change)
-    owner.executor.watch_for_changes()
+    owner.executor.watch_for_changes(owner)
     with pytest.raises(RunFailed, match="Owner.step can't be replayed"):
         owner.step()
 
@@ -139,7 +139,7 @@ def test_a_late_change_stops_the_run(change):
 def test_a_late_change_that_the_function_ignores_is_harmless():
     owner = run(lambda self: self.x.add_(1), native=True)
     owner.count += 1
-    owner.executor.watch_for_changes()
+    owner.executor.watch_for_changes(owner)
     owner.step()
     assert owner.x[0] == 42
 
