@@ -118,6 +118,13 @@ class Emitter:
         more = self.binary("lt", following, constant(stop))
         self.lines += [f"br {more}, label %{label}, label %{label}.end", f"{label}.end:"]
 
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        label = f"if{len(self.lines)}"
+        self.lines += [f"br {condition}, label %{label}, label %{label}.end", f"{label}:"]
+        yield
+        self.lines += [f"br label %{label}.end", f"{label}.end:"]
+
     def tiles(self, size: int, tile: int, powers: bool = False) -> Iterator[tuple[Value, int]]:
         """The start and size of each tile: a loop over the whole ones, and then the rest."""
         start = size - size % tile

@@ -12,6 +12,7 @@ from rlexp.capture.fusion import Kernel
 from rlexp.capture.ir import Access, Buffer, Expr, Statement
 
 _UNROLL = 4  # vectors at a time in a light loop, which hides the latency of each
+PART = Value("%part", torch.int64)  # which thread this is
 
 
 class Point(NamedTuple):
@@ -36,6 +37,8 @@ def merge_axes(sizes: list[int], axes: Sequence[int], accesses: Collection[Acces
 
 
 class KernelWriter(Emitter):
+    threads = 1
+
     def __init__(self, kernel: Kernel, stored: Collection[Buffer], lanes: int) -> None:
         super().__init__()
         self.kernel, self.stored, self.lanes = kernel, stored, lanes
@@ -47,9 +50,9 @@ class KernelWriter(Emitter):
         """The function without its name, so that equal kernels can be compiled once."""
         self.write_loops()
         self.lines.append(f"ret {self.current(self.valid)}")
-        parameters = ", ".join(f"ptr noalias {name}" for name, _ in self.parameters.values())
+        parameters = "".join(f", ptr noalias {name}" for name, _ in self.parameters.values())
         return "\n".join(
-            [f"({parameters}) noinline nounwind {{", *self.variables, *self.lines, "}"]
+            [f"({PART}{parameters}) noinline nounwind {{", *self.variables, *self.lines, "}"]
         )
 
     def in_memory(self, buffer: Buffer | None) -> bool:

@@ -30,7 +30,7 @@ _ARM = (
 )
 # Returns how often it ran, or -1 after a bad index.
 _RUN = """
-define i64 @run(ptr %table, i64 %times, ptr %until) nounwind {{
+define i64 @run{number}(ptr %table, i64 %times, ptr %until) nounwind {{
 start:
     {flush}
     {pointers}
@@ -52,6 +52,7 @@ end:
     ret i64 %result
 }}
 """
+_Call = tuple[int, list[tuple[int, int]]]  # a kernel, and each argument's slot and offset
 
 
 class CPU(NamedTuple):
@@ -69,15 +70,18 @@ class CPU(NamedTuple):
         return 16 if self.triple.startswith("x86") and self.lanes < 16 else 32
 
 
-def write_module(recording: Recording, cpu: CPU) -> tuple[str, int]:
-    """The module's text, and the bytes of scratch memory that it needs.
+class Layout(NamedTuple):
+    scratch_bytes: int
+    threads: list[int]  # for each entry point: `run0`, `run1` and so on, to be called in turn
 
-    `table` holds the address of each external buffer, and then that of the scratch memory.
-    """
+
+def write_module(recording: Recording, cpu: CPU, threads: int = 1) -> tuple[str, Layout]:
+    """`table` holds the address of each external buffer, then that of the scratch memory, and
+    then the thread's number. A kernel that threads share gets an entry point to itself."""
     kernels = fuse(lower(recording))
     stored = {buffer for kernel in kernels for buffer in kernel.loaded}
     writers = [
-        ProductWriter(kernel, stored, cpu.lanes, cpu.registers)
+        ProductWriter(kernel, stored, cpu.lanes, cpu.registers, threads)
         if kernel.product
         else KernelWriter(kernel, stored, cpu.lanes)
         for kernel in kernels
@@ -88,30 +92,48 @@ def write_module(recording: Recording, cpu: CPU) -> tuple[str, int]:
     externals = [buffer for buffer in recording.buffers.values() if buffer.external]
     slots = {buffer: slot for slot, buffer in enumerate(externals)}
 
-    pointers, calls = [], []
-    for slot in range(len(externals) + 1):
-        pointers += [f"%slot{slot} = getelementptr ptr, ptr %table, i64 {slot}"]
-        pointers += [f"%base{slot} = load ptr, ptr %slot{slot}"]
-    for number, (writer, function) in enumerate(zip(writers, called, strict=True)):
-        arguments = []
-        for buffer, (_, offset) in writer.parameters.items():
-            start = offsets.get(buffer, 0) + offset * buffer.dtype.itemsize
-            name, base = f"%a{number}.{len(arguments)}", slots.get(buffer, len(externals))
-            calls.append(f"{name} = getelementptr i8, ptr %base{base}, i64 {start}")
-            arguments.append(f"ptr {name}")
-        calls.append(f"%ok{number} = call i1 @kernel{function}({', '.join(arguments)})")
-        calls.append(f"%valid{number + 1} = and i1 %valid{number}, %ok{number}")
+    stages: list[tuple[int, list[_Call]]] = [(1, [])]
+    for writer, function in zip(writers, called, strict=True):
+        if writer.threads > 1 or stages[-1][0] > 1:
+            stages.append((writer.threads, []))
+        arguments = [
+            (slots.get(buffer, len(slots)), offsets.get(buffer, 0) + offset * buffer.dtype.itemsize)
+            for buffer, (_, offset) in writer.parameters.items()
+        ]
+        stages[-1][1].append((function, arguments))
 
     declarations, flush, restore = _X86 if cpu.triple.startswith("x86") else _ARM
-    run = _RUN.format(
-        flush=flush,
-        restore=restore,
-        pointers="\n".join(pointers),
-        calls="\n".join(calls),
-        last=len(writers),
-    )
-    intrinsics = sorted({line for writer in writers for line in writer.declarations})
-    definitions = [
-        f"define internal i1 @kernel{number}{text}" for text, number in functions.items()
+    parts = [declarations, *sorted({line for writer in writers for line in writer.declarations})]
+    parts += [f"define internal i1 @kernel{number}{text}" for text, number in functions.items()]
+    for number, (_, calls) in enumerate(stages):
+        pointers, body = _pointer_lines(len(slots) + 1), _call_lines(calls)
+        parts.append(
+            _RUN.format(
+                number=number,
+                flush=flush,
+                restore=restore,
+                pointers=pointers,
+                calls=body,
+                last=len(calls),
+            )
+        )
+    return "\n".join(parts), Layout(scratch_bytes, [threads for threads, _ in stages])
+
+
+def _pointer_lines(count: int) -> str:
+    lines = [
+        f"%slot{slot} = getelementptr ptr, ptr %table, i64 {slot}" for slot in range(count + 1)
     ]
-    return "\n".join([declarations, *intrinsics, *definitions, run]), scratch_bytes
+    lines += [f"%base{slot} = load ptr, ptr %slot{slot}" for slot in range(count)]
+    return "\n".join([*lines, f"%part = load i64, ptr %slot{count}"])
+
+
+def _call_lines(calls: list[_Call]) -> str:
+    lines = []
+    for n, (function, arguments) in enumerate(calls):
+        for i, (slot, offset) in enumerate(arguments):
+            lines.append(f"%a{n}.{i} = getelementptr i8, ptr %base{slot}, i64 {offset}")
+        pointers = "".join(f", ptr %a{n}.{i}" for i in range(len(arguments)))
+        lines.append(f"%ok{n} = call i1 @kernel{function}(i64 %part{pointers})")
+        lines.append(f"%valid{n + 1} = and i1 %valid{n}, %ok{n}")
+    return "\n".join(lines)

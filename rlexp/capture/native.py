@@ -1,10 +1,13 @@
 """Compiles a recording with LLVM, keeps the machine code for next time, and calls it."""
 
 import ctypes
+import json
 import os
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +17,14 @@ import torch
 import xxhash
 from torch import Tensor
 
-from rlexp.capture.module import CPU, write_module
+from rlexp.capture.module import CPU, Layout, write_module
 from rlexp.capture.recorder import Recording
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 _MOST_CACHED = 2_000  # files of some tens of kilobytes
-_NEVER = torch.tensor(False, device="cpu")
-_loaded: dict[str, tuple[Any, int, Any]] = {}
+_NEVER = ctypes.c_bool(False)
+_NEVER_ADDRESS = ctypes.addressof(_NEVER)
+_loaded: dict[str, tuple[Any, Layout]] = {}
 
 
 @cache
@@ -58,35 +62,37 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("RLEXP_CACHE") or shared / "rlexp")
 
 
-def _machine_code(recording: Recording, key: str) -> tuple[bytes, int]:
-    """A cache file is a checksum, the size of the scratch memory, and an object file."""
+def _machine_code(recording: Recording, threads: int, key: str) -> tuple[bytes, Layout]:
+    """A cache file is a checksum, a line with the layout, and an object file."""
     folder = _cache_folder()
     with suppress(OSError):
         content = (folder / key).read_bytes()
         if xxhash.xxh3_64_digest(content[8:]) == content[:8]:
-            return content[16:], int.from_bytes(content[8:16])
-    text, scratch_bytes = write_module(recording, host())
+            line, _, code = content[8:].partition(b"\n")
+            return code, Layout(*json.loads(line))
+    text, layout = write_module(recording, host(), threads)
     code = compile_module(text, host())
     with suppress(OSError):  # a read-only home costs only time
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        content = scratch_bytes.to_bytes(8) + code
+        content = f"{json.dumps(layout)}\n".encode() + code
         with tempfile.NamedTemporaryFile(dir=folder, suffix=".code", delete=False) as file:
             file.write(xxhash.xxh3_64_digest(content) + content)
         Path(file.name).replace(folder / key)
         if len(files := list(folder.glob("*.code"))) > _MOST_CACHED:
             for path in sorted(files, key=os.path.getmtime)[: _MOST_CACHED // 2]:
                 path.unlink()
-    return code, scratch_bytes
+    return code, layout
 
 
-def _load(recording: Recording) -> tuple[Any, int, Any]:
-    key = xxhash.xxh3_128_hexdigest(f"{_compiler_digest()} {recording.ops}".encode()) + ".code"
+def _load(recording: Recording, threads: int) -> tuple[Any, Layout]:
+    described = f"{_compiler_digest()} {threads} {recording.ops}"
+    key = xxhash.xxh3_128_hexdigest(described.encode()) + ".code"
     if key not in _loaded:
-        code, scratch_bytes = _machine_code(recording, key)
+        code, layout = _machine_code(recording, threads, key)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        _loaded[key] = _SIGNATURE(engine.get_function_address("run")), scratch_bytes, engine
+        _loaded[key] = engine, layout
     return _loaded[key]
 
 
@@ -95,13 +101,34 @@ class Program:
 
     def __init__(self, recording: Recording, threads: int) -> None:
         self.recording = recording
-        self.entry, scratch_bytes, _ = _load(recording)
-        self.scratch = torch.empty(scratch_bytes, dtype=torch.uint8, device="cpu")
+        engine, layout = _load(recording, threads)
+        self.scratch = torch.empty(layout.scratch_bytes, dtype=torch.uint8, device="cpu")
         addresses = [*recording.addresses, self.scratch.data_ptr()]
-        self.table = (ctypes.c_void_p * len(addresses))(*addresses)
+        table = ctypes.c_void_p * (len(addresses) + 1)
+        tables = [table(*addresses, part) for part in range(threads)]
+        self.stages = [
+            [
+                partial(_SIGNATURE(engine.get_function_address(f"run{number}")), t)
+                for t in tables[:count]
+            ]
+            for number, count in enumerate(layout.threads)
+        ]
+        self.entry: Callable[[int, int], int] = self.stages[0][0]
+        if len(self.stages) > 1:
+            self.entry, self.helpers = self._run_stages, ThreadPoolExecutor(threads - 1)
 
     def run(self, times: int, until: Tensor | None) -> int:
-        done = self.entry(self.table, times, (_NEVER if until is None else until).data_ptr())
+        done = self.entry(times, _NEVER_ADDRESS if until is None else until.data_ptr())
         if done < 0:
             raise IndexError("an index is out of range, or an integer was divided by zero")
         return done
+
+    def _run_stages(self, times: int, until: int) -> int:
+        for done in range(1, times + 1):
+            for own, *others in self.stages:
+                running = [self.helpers.submit(entry, 1, until) for entry in others]
+                if min([own(1, until), *(future.result() for future in running)]) < 0:
+                    return -1
+            if ctypes.c_bool.from_address(until):
+                return done
+        return times

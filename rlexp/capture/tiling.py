@@ -1,11 +1,10 @@
 """The loops of a matrix product: a tile of the result stays in registers for the whole sum.
 
-One operand is read in vectors along the tile's columns, the other number by number for its rows.
-Sizes alone decide every choice here, never timings, so that runs repeat.
+Threads share out whole tiles, so the result is the same to the last bit for any number of them.
 """
 
 from collections.abc import Collection, Iterator
-from itertools import product as combinations
+from contextlib import contextmanager
 from math import prod
 
 import torch
@@ -13,166 +12,138 @@ import torch
 from rlexp.capture.emitter import Value, constant
 from rlexp.capture.fusion import Kernel
 from rlexp.capture.ir import Access, Buffer
-from rlexp.capture.kernels import KernelWriter, Point, merge_axes
+from rlexp.capture.kernels import PART, KernelWriter, Point, merge_axes
+from rlexp.capture.tile_plan import plans, whole_power
 
-_FMA_LATENCY = 4  # cycles; two issue in each
-_LONG_STRIDE = 128  # elements; rows this far apart crowd a few cache sets
-
-
-def _parts(size: int, tile: int) -> list[tuple[int, int]]:
-    """How many tiles there are of which size."""
-    return [
-        (count, part) for count, part in ((size // tile, tile), (1, size % tile)) if count * part
-    ]
-
-
-def _whole_power(count: int) -> int:
-    return 1 << (count - 1).bit_length()
-
-
-def _best_tile(rows: int, vectors: int, registers: int) -> tuple[float, int, int]:
-    """The cycles for one step of the sum over all rows and vectors, and the tile's two sides."""
-    return min(
-        (
-            sum(
-                m * n * (max(h * _whole_power(w) / 2, _FMA_LATENCY) + (h + w) / 8)
-                for (m, h), (n, w) in combinations(_parts(rows, height), _parts(vectors, width))
-            ),
-            height,
-            width,
-        )
-        for height, width in combinations(range(1, min(rows, 12) + 1), (1, 2, 4, 8))
-        if (height + (height > 1)) * width < registers
-    )
+_LONG_STRIDE = 128  # elements; lines this far apart crowd a few cache sets
+_WORTH_SHARING = 2_000_000  # cycles; waking a thread takes a tenth of this
 
 
 class ProductWriter(KernelWriter):
     def __init__(
-        self, kernel: Kernel, stored: Collection[Buffer], lanes: int, registers: int
+        self, kernel: Kernel, stored: Collection[Buffer], lanes: int, registers: int, threads: int
     ) -> None:
         super().__init__(kernel, stored, lanes)
         assert kernel.product
         left, right, depth = kernel.product
-        self.registers, kept = registers, range(len(self.sizes))
-        self.operands = [kernel.statements[0].access(ref, depth) for ref in (left, right)]
+        kept = len(self.sizes)
+        operands = [kernel.statements[0].access(ref, depth) for ref in (left, right)]
+        others = self.memory_accesses()
         self.sizes += [size for size in depth if size > 1]
-        self.results = self.memory_accesses()
-        self.axes = merge_axes(self.sizes, kept, [*self.operands, *self.results])
-        self.depth = merge_axes(self.sizes, range(len(kept), len(self.sizes)), self.operands)
-
-    def _plans(self) -> Iterator[tuple[float, int, int, int, int, int]]:
-        """Estimated cycles, the vector operand, the column and row axes, and the tile's sides."""
-        depth = prod(self.sizes[axis] for axis in self.depth)
-        points = prod(self.sizes[axis] for axis in self.axes)
-        for side, column in combinations((0, 1), self.axes):
-            vectors, numbers = self.operands[side], self.operands[1 - side]
-            if numbers.strides[column]:
-                continue
-            row_axes = [axis for axis in self.axes if axis != column and not vectors.strides[axis]]
-            packed = points * depth / prod(self.sizes[axis] for axis in row_axes)
-            moving = packed * (vectors.strides[column] != 1)
-            moving += 2 * points * sum(column in axes for axes in self.results.values())
-            for row in row_axes or [-1]:
-                rows, columns = self.sizes[row] if row_axes else 1, self.sizes[column]
-                cycles, height, width = _best_tile(rows, -(-columns // self.lanes), self.registers)
-                cycles *= depth * points / rows / columns
-                # Rows that lie far apart each take a cache line, of which one number is used.
-                sparse = row_axes and min(numbers.strides[row], numbers.strides[self.depth[-1]]) > 4
-                yield cycles * (1.5 if sparse else 1) + moving, side, column, row, height, width
+        self.axes = merge_axes(self.sizes, range(kept), [*operands, *others])
+        self.depth = merge_axes(self.sizes, range(kept, len(self.sizes)), operands)
+        sizes = ({axis: self.sizes[axis] for axis in axes} for axes in (self.axes, self.depth))
+        self.plan = min(
+            plans(operands, next(sizes), next(sizes), [*others.values()], lanes, registers)
+        )
+        self.vectors, self.numbers = operands[:: -1 if self.plan.vector_side else 1]
+        self.threads = threads if self.plan.cycles > _WORTH_SHARING else 1
 
     def write_loops(self) -> None:
-        _, side, column, row, height, width = min(self._plans())
-        vectors, numbers = self.operands[side], self.operands[1 - side]
-        others = [axis for axis in self.axes if axis not in (column, row)]
-        batches = [axis for axis in others if vectors.strides[axis]]
-        repeats = [axis for axis in others if not vectors.strides[axis]]
-        rows = self.sizes[row] if row >= 0 else 1
+        """A strip is some columns of the result. All its tiles use one panel of `vectors`."""
+        column, pitch = self.plan.column, self.plan.vectors * self.lanes
+        others = [axis for axis in self.axes if axis not in (column, self.plan.row)]
+        batches = [axis for axis in others if self.vectors.strides[axis]]
+        strips = prod(self.sizes[axis] for axis in batches) * -(-self.sizes[column] // pitch)
+        by_strip, turn = strips >= 2 * self.threads, self.variable(constant(0))
         with self.loops(Point({}, column, 1), batches) as batch:
-            for start, columns in self.tiles(self.sizes[column], width * self.lanes):
-                strip = batch.at({column: start}, columns)
-                source, padded = vectors, max(_whole_power(columns), self.lanes)
-                reuse = rows * prod(self.sizes[axis] for axis in repeats)
-                far_apart = vectors.strides[self.depth[-1]] >= _LONG_STRIDE and reuse >= 16
-                if reuse > 1 and (vectors.strides[column] != 1 or columns < padded or far_apart):
-                    source = self._pack(vectors, strip, padded, width * self.lanes)
-                with self.loops(strip, repeats) as repeat:
-                    for top, count in self.tiles(rows, height):
-                        lines = [
-                            {row: self.index(top, i)} if row >= 0 else {} for i in range(count)
-                        ]
-                        self._tile(source, numbers, [repeat.at(line) for line in lines], padded)
+            for start, width in self.tiles(self.sizes[column], pitch):
+                with self._own_turn(turn, strips if by_strip else 0):
+                    repeats = [axis for axis in others if axis not in batches]
+                    self._strip(batch.at({column: start}, width), repeats, not by_strip)
 
-    def _pack(self, vectors: Access, strip: Point, padded: int, pitch: int) -> Access:
-        """Copy the strip's columns into one dense panel, padded with zeros to whole vectors."""
-        strides, size = [0] * len(self.sizes), pitch
+    @contextmanager
+    def _own_turn(self, turn: Value, turns: int) -> Iterator[None]:
+        """Each thread takes one stretch of the `turns`. With 0, all threads take this one."""
+        if self.threads == 1 or not turns:
+            yield
+            return
+        number = self.current(turn)
+        self.assign(turn, self.index(number, 1))
+        owner = self.binary(
+            "div", self.binary("mul", number, constant(self.threads)), constant(turns)
+        )
+        with self.only_if(self.binary("eq", owner, PART)):
+            yield
+
+    def _strip(self, strip: Point, repeats: list[int], shared: bool) -> None:
+        row, height = self.plan.row, self.plan.height
+        rows, times = self.sizes[row] if row >= 0 else 1, prod(self.sizes[axis] for axis in repeats)
+        padded, panel = max(whole_power(strip.width), self.lanes), None
+        far_apart = self.vectors.strides[self.depth[-1]] >= _LONG_STRIDE and rows * times >= 16
+        ragged = self.vectors.strides[strip.axis] != 1 or strip.width < padded
+        if rows * times > 1 and (ragged or far_apart):
+            panel = self._pack(strip, padded)
+        turn = self.variable(constant(0))
+        with self.loops(strip, repeats) as repeat:
+            for top, count in self.tiles(rows, height):
+                with self._own_turn(turn, times * -(-rows // height) if shared else 0):
+                    lines = [{row: self.index(top, i)} if row >= 0 else {} for i in range(count)]
+                    self._tile(panel, [repeat.at(line) for line in lines], padded)
+
+    def _tile(self, panel: Access | None, lines: list[Point], padded: int) -> None:
+        totals = [self.variable(self.splat(constant(0, torch.float32), padded)) for _ in lines]
+        with self.loops(Point({}, self.plan.column, 1), self.depth) as step:
+            here = lines[0].at(step.indices)
+            if panel:
+                vector = self.read(panel, self._in_panel(here, padded))
+            else:
+                vector = self._resized(self.read(self.vectors, here), here.width, padded)
+            for line, total in zip(lines, totals, strict=True):
+                term = self.binary("mul", self.read(self.numbers, line.at(step.indices)), vector)
+                self.assign(total, self.binary("add", self.current(total), term))
+        for line, total in zip(lines, totals, strict=True):
+            self.body(line, product=self._resized(self.current(total), padded, line.width))
+
+    def _in_panel(self, point: Point, padded: int) -> Point:
+        """Each thread has a panel of its own, along an extra, last axis."""
+        return point.at({point.axis: constant(0), len(self.sizes): PART}, padded)
+
+    def _pack(self, strip: Point, padded: int) -> Access:
+        """Copy the strip's part of `vectors` into a dense panel, padded to whole vectors."""
+        strides, size = [0] * len(self.sizes), self.plan.vectors * self.lanes
         for axis in reversed(self.depth):
             strides[axis], size = size, size * self.sizes[axis]
         strides[strip.axis] = 1
-        buffer = Buffer(-id(self), torch.float32, size, external=False)
+        buffer = Buffer(-id(self), torch.float32, size * self.threads, external=False)
         self.stored = {*self.stored, buffer}
-        panel = Access(buffer, 0, tuple(strides))
-        *outer, last = self.depth
-        crosswise = vectors.strides[last] == 1 and strip.width == padded
+        panel, (*outer, last) = Access(buffer, 0, (*strides, size)), self.depth
+        crosswise = self.vectors.strides[last] == 1 and strip.width == padded
         with self.loops(strip, outer) as point:
             for start, count in self.tiles(self.sizes[last], 4 if crosswise else 1):
                 lines = [point.at({last: self.index(start, i)}) for i in range(count)]
                 if count == 4:
-                    values = self._transposed(vectors, lines[0], last)
+                    values = self._transposed(lines[0], last)
                 else:
-                    values = [
-                        self._resized(self.read(vectors, line), strip.width, padded)
-                        for line in lines
-                    ]
+                    read = [self.read(self.vectors, line) for line in lines]
+                    values = [self._resized(value, strip.width, padded) for value in read]
                 for line, value in zip(lines, values, strict=True):
-                    self.write(panel, line.at({strip.axis: constant(0)}, padded), value)
+                    self.write(panel, self._in_panel(line, padded), value)
         return panel
 
-    def _transposed(self, vectors: Access, point: Point, along: int) -> list[Value]:
-        """Four lines of the panel at once, by 4x4 transposes, when the source runs the other way."""
+    def _transposed(self, point: Point, along: int) -> list[Value]:
+        """Four lines of the panel at once, by 4x4 transposes: the source runs the other way."""
         start, width = point.indices[point.axis], point.width
+        starts = [point.indices | {point.axis: self.index(start, i)} for i in range(width)]
         runs = [
-            self.read(vectors, Point(point.indices | {point.axis: self.index(start, i)}, along, 4))
-            for i in range(width)
+            self._resized(self.read(self.vectors, Point(at, along, 4)), 4, width) for at in starts
         ]
-        joined = []
-        for first in range(4):
-            whole = self._resized(runs[first], 4, width)
-            for block in range(4, width, 4):
-                lanes = [width + i - block if block <= i < block + 4 else i for i in range(width)]
-                whole = self.shuffle(whole, lanes, self._resized(runs[block + first], 4, width))
-            joined.append(whole)
+        joined = runs[:4]
+        for block in range(4, width, 4):
+            lanes = [width + i - block if block <= i < block + 4 else i for i in range(width)]
+            joined = [self.shuffle(whole, lanes, runs[block + i]) for i, whole in enumerate(joined)]
 
-        def mixed(left: Value, right: Value, pattern: tuple[int, ...]) -> Value:
-            lanes = [i % 4 + i // 4 * width for i in pattern]
-            return self.shuffle(
-                left, [b + lane for b in range(0, width, 4) for lane in lanes], right
-            )
+        def mix(left: Value, right: Value, pattern: tuple[int, ...]) -> Value:
+            lanes = [
+                block + i % 4 + i // 4 * width for block in range(0, width, 4) for i in pattern
+            ]
+            return self.shuffle(left, lanes, right)
 
-        pairs = [
-            [mixed(*joined[i : i + 2], pattern=p) for i in (0, 2)]
-            for p in ((0, 4, 1, 5), (2, 6, 3, 7))
-        ]
-        return [mixed(*pair, pattern=p) for pair in pairs for p in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        a, b, c, d = joined
+        halves = [(mix(a, b, zip_), mix(c, d, zip_)) for zip_ in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        return [mix(*half, pattern) for half in halves for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
     def _resized(self, value: Value, width: int, new_width: int) -> Value:
-        value = self.splat(value, width)
-        if width == 1:
+        if width in (1, new_width):
             return self.splat(value, new_width)
-        return (
-            value
-            if width == new_width
-            else self.shuffle(value, [min(i, width) for i in range(new_width)])
-        )
-
-    def _tile(self, source: Access, numbers: Access, lines: list[Point], padded: int) -> None:
-        first = lines[0]
-        origin = {first.axis: constant(0)} if source not in self.operands else {}
-        totals = [self.variable(self.splat(constant(0, torch.float32), padded)) for _ in lines]
-        with self.loops(Point({}, first.axis, 1), self.depth) as step:
-            here = first.at(step.indices | origin, padded if origin else first.width)
-            vector = self._resized(self.read(source, here), here.width, padded)
-            for line, total in zip(lines, totals, strict=True):
-                term = self.binary("mul", self.read(numbers, line.at(step.indices)), vector)
-                self.assign(total, self.binary("add", self.current(total), term))
-        for line, total in zip(lines, totals, strict=True):
-            self.body(line, product=self._resized(self.current(total), padded, line.width))
+        return self.shuffle(self.splat(value, width), [min(i, width) for i in range(new_width)])

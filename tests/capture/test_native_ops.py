@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from rlexp.capture import module, native
+from rlexp.capture import module, native, tiling
 from rlexp.capture.lowering import LOWERINGS
 from rlexp.capture.native import Program
 from rlexp.capture.pointwise import COMPARISONS, POINTWISE
@@ -150,11 +150,28 @@ def test_other_dtypes_match_eager(name):
 
 @pytest.mark.parametrize(
     "function",
-    [torch.exp, torch.log, torch.log1p, torch.tanh, torch.sigmoid, torch.relu, torch.sqrt, torch.abs,
-     F.softplus, F.elu, F.leaky_relu, lambda x: x.clamp(-1, 1), lambda x: torch.maximum(x, x.flip(0)),
-     lambda x: torch.minimum(x, x.flip(0)), lambda x: x.view(2, 5).amax(1), lambda x: x.view(5, 2).amin(1),
-     lambda x: x.view(2, 5).argmax(1), lambda x: x.view(5, 2).softmax(1), lambda x: x[:8].view(4, 2) @ x[2:8].view(2, 3)],
-)  # fmt: skip
+    [
+        torch.exp,
+        torch.log,
+        torch.log1p,
+        torch.tanh,
+        torch.sigmoid,
+        torch.relu,
+        torch.sqrt,
+        torch.abs,
+        F.softplus,
+        F.elu,
+        F.leaky_relu,
+        lambda x: x.clamp(-1, 1),
+        lambda x: torch.maximum(x, x.flip(0)),
+        lambda x: torch.minimum(x, x.flip(0)),
+        lambda x: x.view(2, 5).amax(1),
+        lambda x: x.view(5, 2).amin(1),
+        lambda x: x.view(2, 5).argmax(1),
+        lambda x: x.view(5, 2).softmax(1),
+        lambda x: x[:8].view(4, 2) @ x[2:8].view(2, 3),
+    ],
+)
 def test_nan_and_infinity_spread_as_in_torch(function):
     check(function, SPECIAL.clone())
 
@@ -312,3 +329,24 @@ def test_it_compiles_for_other_cpus(cpu):
 def test_every_table_entry_names_a_real_op():
     names = {*LOWERINGS, *POINTWISE, *COMPARISONS} - {"literal"}
     assert [name for name in names if not hasattr(torch.ops.aten, name)] == []
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_change_no_bit_of_the_result(monkeypatch, threads):
+    monkeypatch.setattr(tiling, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(native, "_compiler_digest", lambda: "sharing every product")
+    torch.manual_seed(0)
+    inputs = torch.randn(5, 3, 12, 12), torch.randn(20, 3, 3, 3), torch.randn(130, 2000)
+    step = with_gradients(lambda x, f, w: F.linear(F.conv2d(x, f).relu().flatten(1), w))
+    totals = [torch.zeros_like(value) for value in step(*inputs)]
+    recording = record(
+        lambda: [t.add_(v.detach()) for t, v in zip(totals, step(*inputs), strict=True)]
+    )
+    results = []
+    for count in (1, threads):
+        recording.writes.undo()
+        program = Program(recording, count)
+        assert program.run(2, None) == 2
+        results.append([total.clone() for total in totals])
+    assert max(map(len, program.stages)) == threads
+    assert all(map(torch.equal, *results))

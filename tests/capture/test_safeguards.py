@@ -132,7 +132,7 @@ def test_a_late_change_stops_the_run(change):
     owner = run(lambda self: self.x.mul_(self.scale), native=True)
     vars(owner).update(change)
     owner.executor.watch_for_changes(owner)
-    with pytest.raises(RunFailed, match="Owner.step can't be replayed"):
+    with pytest.raises(RunFailed, match="step can't be replayed"):
         owner.step()
 
 

@@ -1,0 +1,68 @@
+"""Chooses the shape of a matrix product's tiles. Sizes decide, never timings, so runs repeat."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product as combinations
+from math import prod
+from typing import NamedTuple
+
+from rlexp.capture.ir import Access
+
+_FMA_LATENCY = 4  # cycles; two issue in each
+
+
+class TilePlan(NamedTuple):
+    cycles: float  # an estimate
+    vector_side: int  # the operand that is read in vectors; the other is read number by number
+    column: int  # the axis that runs across the lanes
+    row: int  # the axis down the tile, or -1
+    height: int
+    vectors: int
+
+
+def whole_power(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def _parts(size: int, tile: int) -> list[tuple[int, int]]:
+    """How many tiles there are of which size."""
+    return [(n, part) for n, part in ((size // tile, tile), (1, size % tile)) if n and part]
+
+
+def _tiles(rows: int, vectors: int, registers: int) -> Iterator[tuple[float, int, int]]:
+    """Each tile that fits the registers, after its cycles for one step of the whole sum."""
+    for height, width in combinations(range(1, min(rows, 12) + 1), (1, 2, 4, 8)):
+        if (height + (height > 1)) * width < registers:
+            cycles = sum(
+                m * n * (max(h * whole_power(w) / 2, _FMA_LATENCY) + (h + w) / 8)
+                for (m, h), (n, w) in combinations(_parts(rows, height), _parts(vectors, width))
+            )
+            yield cycles, height, width
+
+
+def plans(
+    operands: Sequence[Access],
+    sizes: dict[int, int],
+    depth: dict[int, int],
+    scattered: Sequence[set[int]],
+    lanes: int,
+    registers: int,
+) -> Iterator[TilePlan]:
+    """`sizes` are the result's axes and `depth` the summed ones. For each other tensor that the
+    kernel touches, `scattered` has the axes along which it isn't contiguous."""
+    points, terms = prod(sizes.values()), prod(depth.values())
+    for side, column in combinations((0, 1), sizes):
+        vectors, numbers = operands[side], operands[1 - side]
+        if numbers.strides[column]:
+            continue
+        row_axes = [axis for axis in sizes if axis != column and not vectors.strides[axis]]
+        packed = points * terms / prod(sizes[axis] for axis in row_axes)
+        moving = packed * (vectors.strides[column] != 1)
+        moving += 2 * points * sum(column in axes for axes in scattered)
+        for row in row_axes or [-1]:
+            rows = sizes.get(row, 1)
+            cycles, height, width = min(_tiles(rows, -(-sizes[column] // lanes), registers))
+            cycles *= terms * points / rows / sizes[column]
+            # Rows that lie far apart each take a cache line, of which one number is used.
+            if row_axes and min(numbers.strides[row], numbers.strides[max(depth)]) > 4:
+                cycles *= 1.5
+            yield TilePlan(cycles + moving, side, column, row, height, width)
