@@ -93,7 +93,7 @@ class DQN(OffPolicy):
         return self.values.smaller(*values) if self.settings.clipped else values[0]
 
     def losses(self, batch: Transition) -> tuple[Tensor, Tensor]:
-        """For each transition, the loss of Q(s, a) against r + γ Q⁻(s', a*), and the error's size."""
+        """Each transition's loss of Q(s, a) against r + γ Q⁻(s', a*), and its error's size."""
         with torch.no_grad():
             target = self.values.target(
                 batch.reward, batch.discount, self.next_value(batch.next_obs)

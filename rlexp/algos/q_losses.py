@@ -89,7 +89,7 @@ class Quantiles(Expected):
         return reward[:, None] + discount[:, None] * next_output
 
     def loss(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """The quantile Huber loss with κ = 1: a sum over our quantiles, a mean over the target's."""
+        """The quantile Huber loss, κ = 1: a sum over our quantiles, a mean over the target's."""
         ours, theirs = torch.broadcast_tensors(output[:, None, :], target[:, :, None])
         tilt = torch.where(theirs < ours, 1 - self.levels, self.levels)
         loss = (tilt * huber_loss(ours, theirs, reduction="none")).sum((1, 2)) / target.shape[1]

@@ -1,6 +1,7 @@
 """Turns each recorded ATen op into statements. Compound ops are written with the simple ones."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
@@ -310,6 +311,15 @@ def _log_softmax(g: Graph, out: Ref, x: Ref, dim: int, _: bool) -> None:
     shifted = _shifted(g, x, dim)
     total = g.reduce("sum", maths.exp(shifted), x.shape, _axes(x, dim))
     g.store(out, shifted - g.keep(maths.log(total), total.data.shape))
+
+
+@lowers("logsumexp")
+def _logsumexp(g: Graph, out: Ref, x: Ref, dims: list[int], keep: bool = False) -> None:
+    axes = _axes(x, dims)
+    top = g.reduce("max", load(x), x.shape, axes)
+    top = where(maths.absolute(top) < math.inf, top, 0)
+    total = g.reduce("sum", maths.exp(load(x) - top), x.shape, axes)
+    g.store(_with_kept_axes(out, x, axes), maths.log(total) + top)
 
 
 @lowers("_softmax_backward_data")

@@ -69,7 +69,7 @@ class Adam:
 
 
 class Target:
-    """A copy of the network that `optimiser` trains. It starts equal, and moves only on `follow`."""
+    """A copy of the network that `optimiser` trains. It starts equal and moves on `follow`."""
 
     transient = ("source", "source_weights")
 

@@ -95,6 +95,7 @@ SMOOTH = {
     "amax": lambda x, y: x.amax(0) + (x + y).amin(1, keepdim=True) + x.max() + x.min(),
     "max_dim": lambda x, y: x.max(1)[0][:, None] + (x * y).min(0)[0],
     "softmax": lambda x, y: x.softmax(1) + (x * y).log_softmax(0) + x.log_softmax(-1),
+    "logsumexp": lambda x, y: (30 * x).logsumexp(1, keepdim=True) + x.logsumexp(0) * y,
     "losses": lambda x, y: (
         F.huber_loss(2 * x, y.expand_as(x), reduction="none", delta=0.7)
         + F.huber_loss(x, x * y)
