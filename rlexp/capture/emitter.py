@@ -91,19 +91,18 @@ class Emitter:
         self.lines.append(f"{name} = {text}")
         return Value(name, dtype, width)
 
-    def variable(self, like: Value) -> tuple[str, Value]:
+    def variable(self, first: Value) -> Value:
         """A place for a value that changes in a loop. LLVM turns it into a register."""
-        name = f"%m{len(self.variables)}"
-        self.variables.append(f"{name} = alloca {like.type}")
-        self.assign((name, like), like)
-        return name, like
+        place = first._replace(name=f"%m{len(self.variables)}")
+        self.variables.append(f"{place.name} = alloca {place.type}")
+        self.assign(place, first)
+        return place
 
-    def assign(self, variable: tuple[str, Value], value: Value) -> None:
-        self.lines.append(f"store {value}, ptr {variable[0]}")
+    def assign(self, place: Value, value: Value) -> None:
+        self.lines.append(f"store {value}, ptr {place.name}")
 
-    def current(self, variable: tuple[str, Value]) -> Value:
-        name, like = variable
-        return self.emit(f"load {like.type}, ptr {name}", like.dtype, like.width)
+    def current(self, place: Value) -> Value:
+        return self.emit(f"load {place.type}, ptr {place.name}", place.dtype, place.width)
 
     @contextmanager
     def loop(self, stop: int, step: int = 1) -> Iterator[Value]:

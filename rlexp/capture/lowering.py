@@ -234,7 +234,7 @@ def _scatter(
     g.store(view, source, index=offset, accumulate=add)
 
 
-lowers("scatter_add")(lambda *args: _scatter(*args, add=True))  # type: ignore[misc]
+lowers("scatter_add")(lambda *args: _scatter(*args, add=True))
 
 
 # Reductions.

@@ -46,7 +46,7 @@ class PythonState:
         self.generators = {}
         if generators:
             self.generators = {
-                "Python's random numbers": _fingerprint(random._inst),  # type: ignore[attr-defined]
+                "Python's random numbers": _fingerprint(random._inst),
                 "NumPy's random numbers": _fingerprint(np.random.mtrand._rand),
             }
 

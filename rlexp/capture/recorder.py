@@ -111,7 +111,7 @@ class Recording(TorchDispatchMode):
             self.storages.append(storage)
         if buffer.dtype != value.dtype:
             self.problem = "it views a tensor as another dtype"
-        return Ref(buffer, value.storage_offset(), tuple(value.shape), value.stride())
+        return Ref(buffer, int(value.storage_offset()), tuple(value.shape), value.stride())
 
     def finish(self) -> None:
         externals = [self.storages[b.number] for b in self.buffers.values() if b.external]
