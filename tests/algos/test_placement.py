@@ -64,7 +64,7 @@ CASES = [(name, CHOICES, {}) for name in ("dqn", "clipped_double_dqn", "qr_dqn",
 CASES += [(name, space, {}) for name in ("trpo", "ppo", "sac") for space in (CHOICES, FORCES)]
 CASES += [
     ("reinforce", CHOICES, {"weight": "return", "reduction": "sum"}),
-    ("actor_critic", CHOICES, {"weight": "baseline"}),
+    ("actor_critic", CHOICES, {"weight": "baseline", "noise_correlation": 0.5}),
     ("actor_critic", FORCES, {"weight": "advantage", "initial_std": 1, "noise_correlation": 0.5}),
     ("td3", FORCES, {}),
     ("ddpg", FORCES, {}),

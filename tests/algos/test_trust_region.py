@@ -106,3 +106,30 @@ def test_a_failed_step_leaves_the_weights_alone_and_is_counted(trouble, damping)
     logged = agent.log.take_means()
     assert torch.equal(agent.weights.vector, before)
     assert logged["failed_share"] == 1 and np.isfinite(list(logged.values())).all()
+
+
+def test_a_step_that_breaks_the_bound_is_undone_or_halved():
+    def updated(max_backtracks):
+        agent = prepared(DISCRETE, (), max_kl=0.5, damping=0, max_backtracks=max_backtracks)
+        # The policy all but rules out what pays, so the quadratic model allows a huge step.
+        set_linear(agent.actor.head, torch.zeros(2, 2), [6, 0])
+        agent.buffer.steps.action.fill_(1), agent.buffer.steps.reward.fill_(9)
+        agent.buffer.steps.obs.zero_()
+        before = agent.weights.vector.clone()
+        agent.update(ROWS)
+        logged = agent.log.take_means()
+        return (
+            torch.equal(agent.weights.vector, before),
+            logged["failed_share"],
+            logged["backtracks"],
+        )
+
+    # The full step moves the logit by 20.1, to a KL of 14; 10.1 gives 4.0, and 5.0 gives 0.31.
+    assert updated(max_backtracks=1) == (True, 1, 1)
+    assert updated(max_backtracks=15) == (False, 0, 2)
+
+
+def test_conjugate_gradients_survive_converging():
+    agent = prepared(DISCRETE, (), cg_steps=100)
+    agent.update(ROWS)
+    assert agent.log.take_means()["failed_share"] == 0

@@ -8,7 +8,7 @@ from torch import distributions as reference
 from torch.testing import assert_close
 
 from rlexp.networks.distributions import Categorical, Gaussian
-from rlexp.randomness import CorrelatedNoise, Random, derive_seed
+from rlexp.randomness import CorrelatedNoise, HeldNoise, Random, derive_seed
 
 DRAWS = 100_000
 
@@ -75,3 +75,11 @@ def test_correlated_noise_has_unit_variance_and_its_correlation():
     noise = CorrelatedNoise(Random(0), (DRAWS,), correlation=0.8)
     draws = np.array([noise.draw().numpy().copy() for _ in range(3)])
     assert np.cov(draws)[2] == pytest.approx([0.64, 0.8, 1], abs=0.02)
+
+
+def test_held_noise_stays_with_its_probability_and_still_samples_the_policy():
+    noise = HeldNoise(Random(0), (DRAWS, 2), correlation=0.8)
+    first, second = (noise.draw().clone() for _ in range(2))
+    assert (first == second).all(1).float().mean() == pytest.approx(0.8, abs=0.006)
+    policy = Categorical(torch.tensor([[0.75, 0.25]]).log(), (2,))
+    assert policy.sample(second).float().mean() == pytest.approx(0.25, abs=0.006)
