@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -65,13 +66,12 @@ class CorrelatedNoise:
 
 
 class HeldNoise:
-    """The same for discrete choices: Gumbel noise that stays as it was with some probability."""
+    """The same for discrete choices: each row of `draw()` stays as it was with some probability."""
 
-    def __init__(self, random: Random, shape: tuple[int, ...], correlation: float) -> None:
-        self.random, self.correlation = random, correlation
-        self.value = random.gumbel(*shape)
+    def __init__(self, random: Random, draw: Callable[[], Tensor], correlation: float) -> None:
+        self.random, self.fresh, self.correlation = random, draw, correlation
+        self.value = draw()
 
     def draw(self) -> Tensor:
         stays = self.random.uniform(len(self.value), 1) < self.correlation
-        fresh = self.random.gumbel(*self.value.shape)
-        return self.value.copy_(torch.where(stays, self.value, fresh))
+        return self.value.copy_(torch.where(stays, self.value, self.fresh()))

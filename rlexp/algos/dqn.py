@@ -1,12 +1,13 @@
 """Deep Q-learning. Double, clipped double, Dueling and the parts of Rainbow are its settings."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import torch
 from pydantic import BeforeValidator
 from torch import Tensor, nn
 
-from rlexp.algos.agent import Assessment, Context
+from rlexp.algos.agent import Assessment, Context, Correlation
 from rlexp.algos.off_policy import OffPolicy, OffPolicySettings, Tau
 from rlexp.algos.q_losses import QLossSettings, q_representation
 from rlexp.buffers.priorities import Priorities
@@ -15,7 +16,7 @@ from rlexp.errors import UserError
 from rlexp.networks.noisy import draw_noise, make_noisy
 from rlexp.networks.values import Dueling, QNetwork, pick
 from rlexp.networks.weights import Target
-from rlexp.randomness import Random
+from rlexp.randomness import HeldNoise, Random
 from rlexp.settings import Count, Needs, Positive, PositiveCount, Share
 from rlexp.spec import Transition
 
@@ -31,6 +32,7 @@ class DQNSettings(QLossSettings, OffPolicySettings):
     epsilon: Share = 0.01
     epsilon_start: Annotated[Share, DECAY] = 1.0
     epsilon_decay_steps: Count = 0
+    noise_correlation: Correlation = 0.0  # the chance that ε-greedy keeps its last roll
     target_every: PositiveCount = 100  # env steps
     tau: Tau = 1.0  # how far the target moves each time: 1 is a hard copy
     prioritised: bool = False
@@ -61,6 +63,8 @@ class DQN(OffPolicy):
             make_noisy(self.online, settings.noisy_sigma)
         self.optimiser = self.adam(self.online, settings.lr)
         self.target = Target(self.online, self.optimiser)
+        roll = partial(self.random.uniform, self.spec.num_envs, 2)
+        self.dice = HeldNoise(self.random, roll, settings.noise_correlation)
         if settings.prioritised:
             self.priorities = Priorities(self.buffer.size, settings.priority_exponent)
 
@@ -74,8 +78,9 @@ class DQN(OffPolicy):
 
     def act(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         max_q, best = self.q(obs, self.random).max(1)
-        explore = self.random.uniform(len(obs)) < self.epsilon()
-        return self.after_warm_up(torch.where(explore, self.random_actions(), best)), max_q
+        whether, which = self.dice.draw().unbind(1)
+        action = torch.where(whether < self.epsilon(), (which * self.spec.n_actions).long(), best)
+        return self.after_warm_up(action), max_q
 
     def greedy(self, obs: Tensor) -> Tensor:
         return self.q(obs).argmax(1)

@@ -1,6 +1,7 @@
 """What the policy-gradient algorithms share: a stochastic actor, a critic and a rollout."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Annotated, Any
 
 import torch
@@ -55,10 +56,14 @@ class OnPolicy(Agent):
             self.critic_optimiser = self.adam(self.critic, settings.critic_lr)
         if settings.normalise_rewards:
             self.reward_scaler = RewardScaler(spec.num_envs, settings.gamma)
-        if settings.noise_correlation:
-            shape = (spec.num_envs, sum(spec.choices) + spec.action_size)
-            kind = HeldNoise if spec.discrete else CorrelatedNoise
-            self.noise = kind(self.random, shape, settings.noise_correlation)
+        self.noise: HeldNoise | CorrelatedNoise
+        correlation, shape = settings.noise_correlation, (spec.num_envs, sum(spec.choices))
+        if correlation and spec.discrete:
+            self.noise = HeldNoise(self.random, partial(self.random.gumbel, *shape), correlation)
+        elif correlation:
+            self.noise = CorrelatedNoise(
+                self.random, (spec.num_envs, spec.action_size), correlation
+            )
 
     @abstractmethod
     def update(self, size: int) -> None:
