@@ -22,7 +22,7 @@ class Run:
         from rlexp.runs.folder import RunFolder
 
         folder = RunFolder(path)
-        self.path, self.imports = path, imports
+        self.path, self.imports = path.resolve(), imports
         self.config, self.info = folder.config(), folder.info()
 
     def __repr__(self) -> str:
@@ -82,4 +82,4 @@ def train(overrides: str | Sequence[str] | Mapping[str, Any] = ()) -> Run:
         raise KeyboardInterrupt(f"The run so far is in {folder.path}")
     if info["status"] == "failed":
         raise RunFailed(f"{info.get('traceback', '')}{info['error']} The run is in {folder.path}")
-    return Run(folder.path.resolve(), user_modules(folder.config()))
+    return Run(folder.path, user_modules(folder.config()))

@@ -68,7 +68,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
             "overrides",
             nargs="*",
             metavar="KEY=VALUE",
-            help="steps=..., episodes=... or workers=...",
+            help="steps or episodes; for a sweep also workers or hydra/launcher",
         )
     else:
         add("folder", type=Path, metavar="DIR", help="a run")

@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,45 +18,45 @@ FAILED, INTERRUPTED = 1, 130
 
 
 def train(arguments: Namespace) -> int:
-    from rlexp.config.compose import Composer, as_dict
+    from rlexp.config.compose import Composer
     from rlexp.launch import Request, train_one
 
     base = read_mapping(arguments.config) if arguments.config else None
     require_trust([base] if base else [], arguments.imports)
     request = Request(arguments.overrides, Composer(arguments.config_dir, base))
     if arguments.cfg:
-        of_job = arguments.cfg == "job"
-        config = (
-            request.single_config().as_dict() if of_job else as_dict(request.hydra.hydra, False)
-        )
+        config = request.shown(arguments.cfg)
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0
     if not (arguments.multirun or request.is_study):
         return _close_run(*train_one(request))
 
-    from rlexp.sweep.launcher import make_launcher, sweep
+    from rlexp.sweep.launcher import make_launcher
 
     launcher = make_launcher(request)
-    return _close_sweep(launcher.folder, lambda: sweep(launcher))
+    return _close_sweep(launcher.folder, launcher.sweep)
 
 
 def resume(arguments: Namespace) -> int:
-    from rlexp.launch import prepare_resume, run_with_bar
-    from rlexp.sweep.pool import run_jobs
+    from rlexp.config.arguments import is_for_hydra, key_of, tidy
+    from rlexp.launch import run_with_bar
+    from rlexp.resuming import prepare_resume
+    from rlexp.sweep.launcher import resume_launcher
 
     folder, runs = arguments.folder, find_runs(arguments.folder)
-    workers = [o for o in arguments.overrides if o.startswith("workers=") and o[8:].isdigit()]
-    overrides = [override for override in arguments.overrides if override not in workers]
-    work = prepare_resume(runs, overrides, arguments.imports)
-    if runs[0].path == folder:
-        if not work:
-            print(
-                f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=..."
-            )
-            return 0
+    overrides = tidy(arguments.overrides)
+    where = [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]
+    changes = [o for o in overrides if o not in where]
+    if runs[0].path != folder:
+        launch = resume_launcher(where, folder)
+        work = prepare_resume(runs, changes, arguments.imports)
+        return _close_sweep(folder, lambda: launch(work) if work else {})
+    if where:
+        raise UserError(f"{key_of(where[0])} is for sweeps, and {folder} is one run. Drop it.")
+    if work := prepare_resume(runs, changes, arguments.imports):
         return _close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
-    count = int(workers[-1][8:]) if workers else None
-    return _close_sweep(folder, lambda: run_jobs(work, count) if work else {})
+    print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")
+    return 0
 
 
 def report(arguments: Namespace) -> int:
@@ -116,7 +117,8 @@ def _close_run(folder: RunFolder, info: dict[str, Any]) -> int:
     )
     lines = {
         "train_return": "Last training episodes: {train_return:.1f}",
-        "return_mean": "Final evaluation:       {return_mean:.1f} (standard deviation {return_std:.1f})",
+        "return_mean": "Final evaluation:       {return_mean:.1f} "
+        "(standard deviation {return_std:.1f})",
         "bias": "Value bias:             {bias:+.2f} (estimated {value_estimate:.2f}, "
         "realised {value_realised:.2f})",
     }
@@ -128,15 +130,16 @@ def _close_run(folder: RunFolder, info: dict[str, Any]) -> int:
     return 0
 
 
-def _close_sweep(folder: Path, run_all: Callable[[], object]) -> int:
+def _close_sweep(folder: Path, run_all: Callable[[], dict[RunFolder, Any]]) -> int:
     try:
-        run_all()
+        results = run_all()
     except KeyboardInterrupt:
-        if folder.exists():
+        with suppress(UserError):  # it had no runs yet
             _print_how_to_continue(folder, find_runs(folder))
         return INTERRUPTED
     runs = find_runs(folder)
-    broken = {run: info for run in runs if (info := run.info())["status"] != "finished"}
+    infos = {run: results.get(run) or run.info() for run in runs}
+    broken = {run: info for run, info in infos.items() if info["status"] != "finished"}
     try:
         _print_report([folder])
     except UserError as error:

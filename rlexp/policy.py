@@ -34,6 +34,7 @@ class Policy:
         self.config = config.model_copy(update={"device": placed, "algo": no_replay})
         with globals_restored(), closing(Envs(config.env, config.env.num_envs, 0)) as envs:
             self.observations, self.actions, self.spec = envs.observations, envs.actions, envs.spec
+            self.can_draw = "rgb_array" in envs.members[0].metadata.get("render_modes", ())
             self.agent = build_agent(self.config, envs.spec)
         progress = saved.values["progress"]
         final_return = run.info.get("final", {}).get("return_mean", -math.inf)
@@ -82,10 +83,10 @@ class Policy:
         require_extra("imageio_ffmpeg", "video")
         import imageio.v2 as imageio
 
+        if not self.can_draw:
+            raise UserError(f"{self.config.env.id} can't draw itself, so there is no video.")
         with closing(Envs(self.config.env, 1, 0, render_mode="rgb_array")) as envs:
             env = envs.members[0]
-            if "rgb_array" not in env.metadata.get("render_modes", ()):
-                raise UserError(f"{self.config.env.id} can't draw itself, so there is no video.")
             evaluator = Evaluator(self.agent, envs, _LONGEST_VIDEO, Stop())
             fps = env.metadata.get("render_fps", 15)
             path.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,10 +29,10 @@ class Stop:
         self.requested = number
 
     @contextmanager
-    def listening(self) -> Iterator[None]:
-        """Signals that the process ignores stay ignored, as under nohup or submitit."""
+    def listening(self, signals: Sequence[int] = SIGNALS) -> Iterator[None]:
+        """Signals that the process ignores stay ignored, as in a background job."""
         in_main_thread = threading.current_thread() is threading.main_thread()
-        heard = [s for s in SIGNALS if in_main_thread and signal.getsignal(s) != signal.SIG_IGN]
+        heard = [s for s in signals if in_main_thread and signal.getsignal(s) != signal.SIG_IGN]
         before = {number: signal.signal(number, self._handle) for number in heard}
         try:
             yield

@@ -8,6 +8,7 @@ from typing import Any
 from rlexp.errors import UserError
 
 _ALWAYS_TEXT = ("hydra.run.dir", "hydra.sweep.dir")
+_BUDGETS = ("steps", "episodes")
 _QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^,\[\]{}'"]+""")
 
@@ -19,6 +20,10 @@ def quote(text: str) -> str:
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def is_for_hydra(override: str) -> bool:
+    return key_of(override).startswith(("hydra.", "hydra/"))
 
 
 def _quote_if_foreign(piece: re.Match[str]) -> str:
@@ -41,8 +46,10 @@ def tidy(overrides: Iterable[str]) -> list[str]:
         elif not value.isascii():
             value = _PIECE.sub(_quote_if_foreign, value)
         # Every section is open and validated later, so Hydra's + is never needed.
-        key = key if key_of(key).startswith("hydra") else key.lstrip("+")
+        key = key if is_for_hydra(key) else key.lstrip("+")
         tidied[key_of(key)] = f"{key}{equals}{value}"
+    if all(tidied.get(key, "=null").partition("=")[2] not in ("null", "") for key in _BUDGETS):
+        raise UserError("Give one budget: either steps or episodes.")
     return list(tidied.values())
 
 

@@ -1,7 +1,6 @@
 """Composes the config groups with Hydra, and lays the user's values on top."""
 
 import copy
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -22,12 +21,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlexp.config.arguments import key_of
+from rlexp.config.arguments import is_for_hydra, key_of
 from rlexp.config.files import BUILT_IN, GROUPS, ConfigFiles
+from rlexp.config.source import ConfSource
 from rlexp.errors import UserError, require_extra, suggest
 
 _ROOT = "rlexp_config"  # conf/config.yaml, under a name that a user's conf folder won't shadow
-_NOT_OF_A_RUN = ("hydra", "workers", "cases", "report")
+SWEEP_KEYS = ("workers", "cases", "report")
 _ANY_ID = ("gym", "atari", "minatar")
 
 
@@ -57,9 +57,7 @@ def plain_errors() -> Iterator[None]:
         raise UserError(
             f"There is no {group} {name}. {suggest(name, error.options or [])}"
         ) from None
-    except UnicodeDecodeError as error:
-        raise UserError(f"A YAML file isn't UTF-8 ({error.reason}). Save it as UTF-8.") from None
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
         lines = [line.strip() for line in str(error).splitlines() if line.strip()]
         raise UserError(" ".join(lines[:4])) from None
 
@@ -71,11 +69,12 @@ class Composer:
         setup_globals()
         JobRuntime().set("name", "rlexp")
         ConfigStore.instance().store(_ROOT, OmegaConf.load(BUILT_IN / "config.yaml"))
+        SourcesRegistry.instance().register(ConfSource)
         self.files = ConfigFiles(config_dirs)
         self.base = base
         search_path = create_config_search_path(None)
         for folder in reversed(self.files.folders):
-            search_path.prepend("rlexp", f"file://{folder}")
+            search_path.prepend("rlexp", f"{ConfSource.scheme()}://{folder}")
         self.loader = ConfigLoaderImpl(search_path)
         self.parser = OverridesParser.create(self.loader)
         self._groups: dict[tuple[str, ...], dict[str, Any]] = {}
@@ -90,7 +89,7 @@ class Composer:
     def hydra_config(self, overrides: Sequence[str]) -> DictConfig:
         """Hydra's own settings, beside the groups and values that don't vary."""
         fixed = [o for o in overrides if not self.parse(o).is_sweep_override()]
-        for_hydra = [o for o in fixed if key_of(o) in GROUPS or re.match("hydra[./]", key_of(o))]
+        for_hydra = [o for o in fixed if key_of(o) in GROUPS or is_for_hydra(o)]
         config = self._load(for_hydra)
         OmegaConf.set_struct(config, False)
         with plain_errors():
@@ -100,9 +99,8 @@ class Composer:
     def _load(self, overrides: Sequence[str]) -> DictConfig:
         for override in overrides:
             group, name = key_of(override), self.parse(override).value()
-            if group in GROUPS and name is not None and name not in self.files.options(group):
-                options = self.files.options(group)
-                raise UserError(f"There is no {group} {name}. {suggest(str(name), options)}")
+            if group in GROUPS and (name is not None or group in ("algo", "env")):
+                self.files.require(group, name)
         with plain_errors():
             config = self.loader.load_configuration(_ROOT, list(overrides), RunMode.RUN)
         for group in ("algo", "env", "network"):
@@ -113,7 +111,7 @@ class Composer:
     def typed(self, overrides: Sequence[str]) -> dict[str, Any]:
         typed: dict[str, Any] = {}
         for override in map(self.parse, overrides):
-            value = None if override.is_delete() else override.value()
+            value: Any = None if override.is_delete() else override.value()
             if override.key_or_group == "label" and value is not None:
                 value = str(value)
             for part in reversed(override.key_or_group.split(".")):
@@ -123,18 +121,18 @@ class Composer:
 
     def compose(self, overrides: Sequence[str]) -> Composed:
         """Hydra takes 80 ms, so it runs once for each combination of groups, not for each job."""
-        overrides = [o for o in overrides if not re.match("hydra[./]", key_of(o))]
+        overrides = [o for o in overrides if not is_for_hydra(o)]
         groups = tuple(o for o in overrides if key_of(o) in GROUPS)
         if self.base and groups:
             raise UserError(f"{groups[0]} can't be combined with --config, which fixes the groups.")
         if groups not in self._groups:
             self._groups[groups] = self.base or as_dict(self._load(groups), resolve=False)
         typed = self.typed([o for o in overrides if o not in groups])
-        env = self._groups[groups]["env"]
         values = merge(self._groups[groups], typed)
-        if values["env"].get("id") != env.get("id") and env["name"] not in _ANY_ID:
+        env, typed_id = self._groups[groups]["env"], typed.get("env", {}).get("id")
+        if typed_id and env.get("id", typed_id) != typed_id and env.get("name") not in _ANY_ID:
             raise UserError(f"env={env['name']} has an id of its own. Add env=gym to use env.id.")
-        values = {key: value for key, value in values.items() if key not in _NOT_OF_A_RUN}
+        values = {k: v for k, v in values.items() if k not in ("hydra", *SWEEP_KEYS)}
         if "${" in repr(values) and not self.base:
             with plain_errors():
                 values = as_dict(OmegaConf.create(values), resolve=True)

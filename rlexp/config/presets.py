@@ -15,6 +15,8 @@ def preset_values(
     An algorithm lists its tables in `presets`, from general to particular.
     """
     names, algo, env = given["algo"].get("presets", []), given["algo"]["name"], given["env"]["name"]
+    if not isinstance(names, list):
+        raise UserError("algo.presets should be a list of tables, such as [dqn].")
     if not names:
         return {"preset": asked or "none"}
     in_textbook = env in files.read(f"preset/textbook/{names[-1]}")

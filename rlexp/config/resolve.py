@@ -2,10 +2,9 @@
 
 import re
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import psutil
 import torch
 
 from rlexp.build import build_agent
@@ -25,13 +24,6 @@ _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
 _TYPICAL_EPISODE = 500  # steps; turns a budget in episodes into steps when there is no time limit
 _EVALUATION = {"every": "5%", "max_share": 0.2}
 _NATURE_CNN_MINIMUM = 36  # pixels
-
-
-def usable_cores() -> int:
-    process = psutil.Process()
-    return (
-        len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    )
 
 
 @dataclass(frozen=True)
@@ -99,7 +91,7 @@ class Resolver:
             with closing(Envs(settings, 1, seed=0)) as envs:
                 if settings.shaping and envs.spec.obs_shape != (4 * settings.frame_stack,):
                     raise UserError("env.shaping=cartpole needs CartPole's observations.")
-                self._specs[key] = Spec(**vars(envs.spec) | {"num_envs": settings.num_envs})
+                self._specs[key] = replace(envs.spec, num_envs=settings.num_envs)
         return self._specs[key]
 
     def _device(self, device: dict[str, Any], spec: Spec) -> dict[str, Any]:
@@ -133,12 +125,11 @@ def _check_network(config: RunConfig, given: dict[str, Any]) -> None:
 
 
 def _resolve_percentages(values: dict[str, Any], spec: Spec) -> None:
-    """`10%` of the budget becomes a number of steps now, so a later, longer budget can't bend it."""
+    """`10%` of the budget becomes a number of steps now, so a longer budget can't bend it."""
     budget = values.get("steps") or values.get("episodes")
+    unit = 1 if values.get("steps") else spec.max_episode_steps or _TYPICAL_EPISODE
     try:
-        steps = float(budget or 0) * (
-            1 if values.get("steps") else spec.max_episode_steps or _TYPICAL_EPISODE
-        )
+        steps = float(budget or 0) * unit
     except (TypeError, ValueError):
         steps = 0  # validation will name the budget
     for section in (values["algo"], values["eval"], values["checkpoint"]):

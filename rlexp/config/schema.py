@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, Field, SerializeAsAny, ValidationError, model_validator
 
 from rlexp.algos.agent import Agent, AgentSettings
+from rlexp.algos.off_policy import OffPolicySettings
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError, suggest
 from rlexp.networks.builder import NetworkSettings
@@ -78,6 +79,15 @@ def validate(model: type[Model], values: Any, section: str = "") -> Model:
         raise UserError(_explain(model, problems[0], section)) from None
 
 
+def _section_with(name: str) -> str | None:
+    sections: dict[str, type[Settings]] = {
+        "algo": OffPolicySettings,
+        "env": EnvSettings,
+        "network": NetworkSettings,
+    }
+    return next((key for key, model in sections.items() if name in model.model_fields), None)
+
+
 def _explain(model: Any, problem: Any, section: str) -> str:
     path = []
     for part in problem["loc"]:  # pydantic also lists the members of a union; leave those out
@@ -91,6 +101,8 @@ def _explain(model: Any, problem: Any, section: str) -> str:
         parent = key.removesuffix(path[-1])
         known = getattr(model, "model_fields", ["name", "kwargs"])
         hint = suggest(path[-1], known).replace("mean ", f"mean {parent}")
+        if model is RunConfig and (home := _section_with(key)):
+            hint = f"Did you mean {home}.{key}?"
         return f"There is no setting {key}. {hint}"
     if problem["type"] == "missing":
         return f"{key} has no value. Add {key}=..."

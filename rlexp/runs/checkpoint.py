@@ -35,7 +35,7 @@ def _blocks(tensor: Tensor) -> list[np.ndarray]:
 def _digest(tensors: Mapping[str, Tensor], text: str) -> str:
     digest = xxhash.xxh3_128(text.encode())
     for name in sorted(tensors):
-        digest.update(_bytes(tensors[name]))
+        digest.update(_bytes(tensors[name]).data)
     return digest.hexdigest()
 
 
@@ -80,7 +80,7 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if not self.exists(folder):
-            raise UserError(f"{folder.parent} has no checkpoint yet.")
+            raise UserError(f"{folder.parent} has no checkpoint.")
         try:
             with safetensors.safe_open(folder / "state.safetensors", "pt") as file:
                 metadata, names = file.metadata(), file.keys()
@@ -94,7 +94,10 @@ class Checkpoint:
             raise self._damaged(error) from None
 
     def _damaged(self, cause: object) -> UserError:
-        return UserError(f"The checkpoint in {self.folder} is damaged: {cause}.")
+        return UserError(
+            f"The checkpoint in {self.folder} is damaged: {cause}. Restore it from a copy, or "
+            f"repeat the run with: rlexp train --config {self.folder.parent / 'config.yaml'}"
+        )
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
         """The tensors whose names start with `prefix`, for those of no fixed shape."""

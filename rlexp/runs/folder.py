@@ -73,7 +73,9 @@ class RunFolder:
         if not (self.path / "run.json").exists():
             return {"status": "unstarted", "steps": 0}
         info = read_mapping(self.path / "run.json")
-        if info.get("status") == "running" and not self._is_locked():
+        if "status" not in info:
+            raise UserError(f"{self.path / 'run.json'} is damaged: it has no status.")
+        if info["status"] == "running" and not self._is_locked():
             info = read_mapping(self.path / "run.json")  # it may have ended just now
             if info["status"] == "running":
                 info["status"] = "interrupted"
@@ -115,7 +117,7 @@ def find_runs(folder: Path) -> list[RunFolder]:
     runs = []
     for parent, children, files in os.walk(folder):
         children[:] = sorted(name for name in children if not name.startswith("."))
-        in_sweep = (Path(parent).parent / "sweep.json").exists()
+        in_sweep = Path(parent, "..", "sweep.json").exists()
         if "run.json" in files or ("config.yaml" in files and in_sweep):
             runs.append(RunFolder(Path(parent)))
             children.clear()

@@ -19,7 +19,7 @@ Job = tuple[str, ...]
 
 def check_size(composer: Composer, overrides: Sequence[str], cases: int) -> None:
     """Counts without listing, so that range(1e9) is refused at once."""
-    parsed = [composer.parse(override) for override in tidy(overrides)]
+    parsed = [composer.parse(override) for override in {key_of(o): o for o in overrides}.values()]
     sweeps = [o.sweep_iterator() for o in parsed if o.is_sweep_override() and o.is_discrete_sweep()]
     count = math.prod(sum(1 for _ in itertools.islice(values, MAX_JOBS + 1)) for values in sweeps)
     if not count:
@@ -28,15 +28,22 @@ def check_size(composer: Composer, overrides: Sequence[str], cases: int) -> None
         raise UserError(f"This sweep has more than {MAX_JOBS:,} jobs. Split it up.")
 
 
-def with_cases(jobs: Sequence[Job], cases: Sequence[str], typed: Collection[str]) -> list[Job]:
+def parse_case(composer: Composer, case: str) -> Job:
+    """Spelt as Hydra's sweepers spell a job, so that 1e-4 and 0.0001 match."""
+    parsed = [composer.parse(override) for override in tidy(shlex.split(case))]
+    if any(override.is_sweep_override() for override in parsed):
+        raise UserError(f"The case {case} sweeps. Move that to hydra.sweeper.params.")
+    return tuple(f"{o.get_key_element()}={o.get_value_element_as_str()}" for o in parsed)
+
+
+def with_cases(jobs: Sequence[Job], cases: Sequence[Job], typed: Collection[str]) -> list[Job]:
     """Each job for each of an experiment's cases.
 
     A typed value picks out the cases that have it. If none has, it replaces theirs.
     """
-    parsed = [tidy(shlex.split(case)) for case in cases] or [[]]
-    offered = {override for case in parsed for override in case}
+    offered = {override for case in cases for override in case}
     expanded = []
-    for case, job in itertools.product(parsed, jobs):
+    for case, job in itertools.product(cases, jobs):
         chosen = [override for override in job if key_of(override) in typed]
         if all(override in case for override in chosen if override in offered):
             merged = {key_of(override): override for override in (*case, *job, *case, *chosen)}

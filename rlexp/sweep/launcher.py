@@ -2,31 +2,29 @@
 
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.core_plugins.basic_launcher import BasicLauncher
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
-from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from pydantic import Field
 
-from rlexp.config.arguments import key_of, quote
-from rlexp.config.compose import as_dict, plain_errors
-from rlexp.config.resolve import Checked, Resolver
-from rlexp.config.schema import RunConfig, validate
+from rlexp.config.arguments import is_for_hydra, key_of, tidy
+from rlexp.config.compose import SWEEP_KEYS, Composer, as_dict, plain_errors
+from rlexp.config.resolve import Resolver
+from rlexp.config.schema import validate
 from rlexp.errors import UserError
 from rlexp.launch import Request
 from rlexp.runs.folder import RunFolder, write_json
 from rlexp.settings import PositiveCount, Settings
 from rlexp.sweep import jobs as job_lists
-from rlexp.sweep.pool import run_jobs
-from rlexp.training.run import continue_run
+from rlexp.sweep.cluster import Cluster, plugin_arguments
+from rlexp.sweep.pool import Results, Work, run_jobs
 
 
 class ReportSettings(Settings):
@@ -42,25 +40,40 @@ class SweepSettings(Settings):
     report: ReportSettings = Field(default_factory=ReportSettings)
 
 
-def run_prepared(job: DictConfig) -> None:
-    """The task on a cluster. A requeued job comes here again, and finds its checkpoint."""
-    folder = RunFolder(Path(job.run_folder))
-    if folder.info()["status"] != "finished":
-        info = continue_run(folder, RunConfig.from_dict(folder.config()))
-        if info["status"] == "interrupted":
-            raise SystemExit(1)  # a result would tell the submitter that the job is over
-
-
 class SweepLauncher(Launcher):
     """Runs the jobs in the local pool, or hands their folders to the launcher that was chosen."""
 
-    def __init__(self, request: Request, settings: SweepSettings, folder: Path) -> None:
-        self.request, self.settings, self.folder = request, settings, folder
+    def __init__(self, request: Request, settings: SweepSettings) -> None:
+        self.request, self.settings = request, settings
+        self.folder, self.created = request.new_folder("sweep")
         self.resolver = Resolver(threads_for_images=1)
-        self.cluster: Launcher | None = None
+        self.cluster: Cluster | None = None
         self.names: dict[str, str] = {}  # by their case-folded form, as some file systems go
         self.varied: dict[str, None] = {}
-        self.results: dict[RunFolder, dict[str, Any]] = {}
+        self.results: Results = {}
+
+    def sweep(self) -> Results:
+        """Let Hydra's sweeper choose the jobs. It calls `launch` with each batch."""
+        request = self.request
+        try:
+            self.cluster = Cluster.chosen(request, self.folder)
+            with plain_errors():
+                arguments = plugin_arguments(request, self.folder)
+                sweeper: Any = Plugins.instance().instantiate_sweeper(**arguments)
+                sweeper.launcher = self
+                sweeper.validate_batch_is_legal = lambda batch: None  # ours checks more
+                sweeper.sweep([o for o in request.overrides if not is_for_hydra(o)])
+        finally:
+            if not (self.folder / "sweep.json").exists():
+                self._leave_nothing()
+        return self.results
+
+    def _leave_nothing(self) -> None:
+        for path in list(self.folder.iterdir()):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        with suppress(OSError):  # another run has moved into a parent
+            for path in self.created:
+                path.rmdir()
 
     def setup(self, **context: Any) -> None:
         """Nothing to do: the constructor has it all."""
@@ -71,13 +84,10 @@ class SweepLauncher(Launcher):
         typed = {key_of(override) for override in self.request.overrides}
         jobs = [tuple(overrides) for overrides in job_overrides]
         if self.settings.cases:
-            jobs = job_lists.with_cases(jobs, self.settings.cases, typed)
+            jobs = job_lists.with_cases(jobs, self._cases(), typed)
         prepared = self._prepare(jobs)
         if self.cluster:
-            handed = [[f"+run_folder={quote(str(run.path.resolve()))}"] for run in prepared]
-            with plain_errors():
-                self.cluster.launch(handed, initial_job_idx)
-            self.results |= {run: run.info() for run in prepared}
+            self.results |= self.cluster.run(prepared)
         else:
             self.results |= run_jobs(prepared, self.settings.workers)
         return [
@@ -85,7 +95,10 @@ class SweepLauncher(Launcher):
             for job, run in zip(jobs, prepared, strict=True)
         ]
 
-    def _prepare(self, jobs: list[job_lists.Job]) -> dict[RunFolder, Checked]:
+    def _cases(self) -> list[job_lists.Job]:
+        return [job_lists.parse_case(self.request.composer, case) for case in self.settings.cases]
+
+    def _prepare(self, jobs: list[job_lists.Job]) -> Work:
         common = set(jobs[0]).intersection(*jobs) if len(jobs) > 1 else set(self.request.overrides)
         checked = []
         for job in jobs:
@@ -93,7 +106,8 @@ class SweepLauncher(Launcher):
             try:
                 checked.append((varying, self.resolver.resolve(self.request.composer.compose(job))))
             except UserError as error:
-                raise UserError(f"{error} (In the job {' '.join(varying)}.)") from None
+                where = f" (In the job {' '.join(varying)}.)" if varying else ""
+                raise UserError(f"{error}{where}") from None
         prepared = {}
         for varying, job_config in checked:
             name = job_lists.folder_name(varying, self.names)
@@ -118,36 +132,22 @@ def _score(info: dict[str, Any]) -> float:
     return final.get("return_mean", final.get("train_return", math.nan))
 
 
-def make_launcher(request: Request) -> SweepLauncher:
+def _settings(request: Request) -> SweepSettings:
     with plain_errors():
-        values = as_dict(
-            OmegaConf.masked_copy(request.hydra, list(SweepSettings.model_fields)), True
-        )
-    settings = validate(SweepSettings, values)
+        values = as_dict(OmegaConf.masked_copy(request.hydra, list(SWEEP_KEYS)), resolve=True)
+    return validate(SweepSettings, values)
+
+
+def make_launcher(request: Request) -> SweepLauncher:
+    settings = _settings(request)
     params = request.hydra.hydra.sweeper.get("params") or {}
-    swept = [f"{key}={value}" for key, value in params.items()]
-    job_lists.check_size(request.composer, [*swept, *request.overrides], len(settings.cases))
-    return SweepLauncher(request, settings, request.new_folder("sweep"))
+    swept = [*tidy(f"{key}={value}" for key, value in params.items()), *request.overrides]
+    job_lists.check_size(request.composer, swept, len(settings.cases))
+    return SweepLauncher(request, settings)
 
 
-def sweep(launcher: SweepLauncher) -> None:
-    request, config = launcher.request, launcher.request.hydra
-    config.hydra.sweep.dir = str(launcher.folder.resolve()).replace("${", r"\${")
-    config.hydra.overrides.hydra.append(f"hydra.sweep.dir={quote(config.hydra.sweep.dir)}")
-    context = HydraContext(request.composer.loader, Callbacks(config))
-    try:
-        with plain_errors():
-            sweeper: Any = Plugins.instance().instantiate_sweeper(
-                config=config, hydra_context=context, task_function=run_prepared
-            )
-            if not isinstance(sweeper.launcher, BasicLauncher):
-                launcher.cluster = sweeper.launcher
-            sweeper.launcher = launcher
-            sweeper.validate_batch_is_legal = lambda batch: None  # ours checks more, and sooner
-            sweeper.sweep([o for o in request.overrides if not key_of(o).startswith("hydra")])
-    finally:
-        if not launcher.names:  # refused: leave nothing behind
-            shutil.rmtree(launcher.folder)
-            with suppress(OSError):
-                if launcher.folder.parent.name == "outputs":
-                    launcher.folder.parent.rmdir()
+def resume_launcher(overrides: Sequence[str], folder: Path) -> Callable[[Work], Results]:
+    """Runs what is left of a sweep, where `workers` or `hydra/launcher` says."""
+    request = Request(overrides, Composer())
+    cluster, workers = Cluster.chosen(request, folder), _settings(request).workers
+    return cluster.run if cluster else partial(run_jobs, workers=workers)

@@ -5,14 +5,12 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Mapping
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-import psutil
-
-from rlexp.config.resolve import Checked, usable_cores
+from rlexp.config.resolve import Checked
 from rlexp.config.schema import RunConfig
+from rlexp.machine import available_memory, usable_cores
 from rlexp.progress import Bar
 from rlexp.runs.folder import RunFolder
 from rlexp.stopping import Stop
@@ -21,18 +19,21 @@ from rlexp.training.run import cause_of, continue_run
 
 _WORKER_BYTES = 400e6
 
+Work = dict[RunFolder, Checked]
+Results = dict[RunFolder, dict[str, Any]]  # what each run.json says
+
 
 def worker_count(jobs: list[Checked], asked: int | None) -> int:
     each = _WORKER_BYTES + max(job.buffer_bytes for job in jobs)
     cores = usable_cores() // max(job.config.device.threads for job in jobs)
-    fitting = int(psutil.virtual_memory().available // each)
+    fitting = int(available_memory() // each)
     return max(1, min(len(jobs), asked or min(cores, fitting)))
 
 
-def _work(connection: Connection, share: Any, parent: int) -> None:
+def _work(connection: Connection, share: Any, parent: int, stop: Stop) -> None:
+    """`stop` is a copy of the parent's, whose handler a forked worker starts out with."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on as SIGTERM
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    stop = Stop()
 
     def on_progress(trainer: Trainer) -> None:
         share.value = min(trainer.share_done(), 1)
@@ -51,10 +52,11 @@ def _work(connection: Connection, share: Any, parent: int) -> None:
 
 
 class _Worker:
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, stop: Stop) -> None:
         self.connection, theirs = context.Pipe()
         self.share = context.RawValue("d", 0.0)
-        self.process = context.Process(target=_work, args=(theirs, self.share, os.getpid()))
+        arguments = (theirs, self.share, os.getpid(), stop)
+        self.process = context.Process(target=_work, args=arguments)
         self.process.start()
         theirs.close()
 
@@ -64,7 +66,7 @@ class _Worker:
 
     def result(self) -> dict[str, Any]:
         try:
-            return self.connection.recv()
+            info = self.connection.recv()
         except (EOFError, ConnectionError):
             self.process.join()
             info = self.folder.info()
@@ -72,26 +74,33 @@ class _Worker:
                 cause = f"Its process died with exit code {self.process.exitcode}."
                 info |= {"status": "failed", "error": cause}
                 self.folder.write_info(info)
-            return info
+        if info["status"] == "interrupted":  # it is on its way out, and mustn't get another job
+            _shut_down([self])
+        return info
 
 
-def run_jobs(jobs: Mapping[RunFolder, Checked], workers: int | None) -> dict[RunFolder, dict]:
-    """Each job's run.json. Raises KeyboardInterrupt once a stop request has been honoured."""
-    # Forked workers start with everything imported. CUDA and other systems don't allow it.
-    forkable = sys.platform == "linux" and all(j.config.device.name == "cpu" for j in jobs.values())
-    context = multiprocessing.get_context("fork" if forkable else "spawn")
+def _context(jobs: Work) -> Any:
+    """Forked workers start with everything imported, but CUDA and OpenMP don't survive a fork."""
+    devices = [job.config.device for job in jobs.values()]
+    forkable = all(device.name == "cpu" and device.threads == 1 for device in devices)
+    return multiprocessing.get_context("fork" if forkable and sys.platform == "linux" else "spawn")
+
+
+def run_jobs(jobs: Work, workers: int | None) -> Results:
+    """Raises KeyboardInterrupt once a stop request has been honoured."""
+    context, count = _context(jobs), worker_count(list(jobs.values()), workers)
     waiting, results, stop = list(reversed(jobs)), {}, Stop()
-    gc.freeze()  # keeps those imports out of the workers' garbage collection
-    idle = [_Worker(context) for _ in range(worker_count(list(jobs.values()), workers))]
+    idle: list[_Worker] = []
     busy: dict[Any, _Worker] = {}
+    gc.freeze()  # keeps the imports out of the workers' garbage collection
     try:
-        with stop.listening(), Bar(f"{len(jobs)} runs on {len(idle)} workers") as bar:
+        with stop.listening(), Bar(f"{len(jobs)} runs, {count} at a time") as bar:
             while (waiting or busy) and not stop.requested:
-                while waiting and idle:
-                    worker, folder = idle.pop(), waiting.pop()
-                    worker = worker if worker.process.is_alive() else _Worker(context)
-                    worker.start(folder, jobs[folder].config)
+                idle = [worker for worker in idle if worker.process.is_alive()]
+                while waiting and len(busy) < count:
+                    worker, folder = idle.pop() if idle else _Worker(context, stop), waiting.pop()
                     busy[worker.connection] = worker
+                    worker.start(folder, jobs[folder].config)
                 for connection in wait(list(busy), timeout=0.1):
                     idle.append(worker := busy.pop(connection))
                     results[worker.folder] = worker.result()
@@ -99,6 +108,7 @@ def run_jobs(jobs: Mapping[RunFolder, Checked], workers: int | None) -> dict[Run
                 failed = sum(info["status"] == "failed" for info in results.values())
                 bar.move_to(done / len(jobs), f"{len(results)} done, {failed} failed")
     finally:
+        gc.unfreeze()
         _shut_down([*idle, *busy.values()])
     if stop.requested:
         raise KeyboardInterrupt

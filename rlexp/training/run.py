@@ -49,6 +49,24 @@ def cause_of(error: BaseException) -> str:
     return str(error) if named else f"{type(error).__name__}: {error}"
 
 
+def _train(
+    trainer: Trainer, folder: RunFolder, on_progress: Callable[[Trainer], None]
+) -> dict[str, float]:
+    described_at = None
+
+    def after_steps(trainer: Trainer) -> None:
+        nonlocal described_at
+        if described_at != trainer.progress.saved_at:  # keeps up with the checkpoints
+            described_at = trainer.progress.saved_at
+            folder.write_info({"status": "running", **_describe(trainer)})
+        on_progress(trainer)
+
+    after_steps(trainer)
+    final = trainer.train(after_steps)
+    draw_run(folder.path)
+    return {name: value for name, value in final.items() if math.isfinite(value)}
+
+
 def continue_run(
     folder: RunFolder,
     config: RunConfig,
@@ -66,12 +84,8 @@ def continue_run(
         outcome: dict[str, Any]
         try:
             trainer = cleanup.enter_context(closing(Trainer(config, folder.path, stop)))
-            folder.write_info({"status": "running", **_describe(trainer)})
             write_atomically(reserve, bytes(_RESERVE_BYTES))
-            final = trainer.train(on_progress)
-            draw_run(folder.path)
-            final = {name: value for name, value in final.items() if math.isfinite(value)}
-            outcome = {"status": "finished", "final": final}
+            outcome = {"status": "finished", "final": _train(trainer, folder, on_progress)}
         except (Stopped, KeyboardInterrupt):
             outcome = {"status": "interrupted"}
         except Exception as error:
@@ -81,7 +95,7 @@ def continue_run(
             if not isinstance(error, RunFailed | UserError | OSError):
                 outcome["traceback"] = traceback.format_exc()
         reserve.unlink(missing_ok=True)
-        info = {"status": None} | (_describe(trainer) if trainer else folder.info()) | outcome
+        info = {"status": outcome["status"]} | (_describe(trainer) if trainer else {}) | outcome
         try:
             folder.write_info(info)
         except OSError as error:

@@ -1,0 +1,2 @@
+id: corridor:Corridor-v0
+kwargs: {length: 6}

@@ -1,0 +1,2 @@
+torso: residual:Residual
+kwargs: {width: 32}

@@ -1,0 +1,19 @@
+"""An algorithm of your own: `rlexp train algo=mellow`."""
+
+import math
+
+from rlexp.algos.dqn import DQN, DQNSettings
+
+
+class MellowSettings(DQNSettings):
+    omega: float = 10.0  # becomes algo.omega
+
+
+class MellowDQN(DQN):
+    """Bootstraps from a soft maximum, log(mean(exp(ωQ))) / ω, which lies below the maximum."""
+
+    Settings = MellowSettings
+
+    def next_value(self, next_obs):
+        q, omega = self.target.network[0](next_obs), self.settings.omega
+        return ((omega * q).logsumexp(1) - math.log(q.shape[1])) / omega

@@ -1,0 +1,66 @@
+"""Decides what a resume has to do. Everything is checked before anything is written."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rlexp.config.arguments import key_of
+from rlexp.config.compose import Composer, merge
+from rlexp.config.resolve import Checked, Resolver
+from rlexp.config.schema import RunConfig
+from rlexp.errors import UserError
+from rlexp.plugins import require_trust
+from rlexp.runs.checkpoint import Checkpoint
+from rlexp.runs.folder import RunFolder
+
+_FREE_TO_CHANGE = ("steps", "episodes", "checkpoint.every", "checkpoint.seconds", "tensorboard")
+
+
+def prepare_resume(
+    runs: Sequence[RunFolder], overrides: Sequence[str], imports: Sequence[str]
+) -> dict[RunFolder, Checked]:
+    """The runs that have work left, with their new budgets saved."""
+    composer, resolver, work = Composer(), Resolver(threads_for_images=1), {}
+    saved = {run: run.config() for run in runs}
+    require_trust(saved.values(), imports)
+    changes = composer.typed([o for o in overrides if key_of(o) in _FREE_TO_CHANGE])
+    for run, old in saved.items():
+        for override in overrides:
+            _refuse_change(old, key_of(override), composer.parse(override).value())
+        config = RunConfig.from_dict(merge(old, changes))
+        if _has_work_left(run, old, config):
+            work[run] = resolver.check(config)
+    for run, checked in work.items():
+        info = run.info()
+        with run.lock():
+            if info["status"] == "finished":
+                run.write_info(info | {"status": "interrupted", "final": {}})
+            run.write_config(checked.config.as_dict())
+    return work
+
+
+def _has_work_left(run: RunFolder, old: dict[str, Any], config: RunConfig) -> bool:
+    status = run.info()["status"]
+    if status == "running":
+        raise UserError(f"Another process is writing to {run.path}.")
+    unit, budget = ("steps", config.steps) if config.steps else ("episodes", config.episodes)
+    changed = budget != old.get(unit)
+    if status == "finished" and not changed:
+        return False
+    if status == "finished" or Checkpoint.exists(run.path / "checkpoint"):
+        progress = Checkpoint(run.path / "checkpoint").values["progress"]
+        done = progress["step" if config.steps else "episodes"]
+        if changed and budget < done:
+            raise UserError(f"{run.path} has done {done:,} {unit} already. Give a larger budget.")
+    return True
+
+
+def _refuse_change(config: dict[str, Any], key: str, value: Any) -> None:
+    old: Any = config
+    for part in key.split("."):
+        old = old.get(part) if isinstance(old, dict) else None
+    old = old.get("name") if isinstance(old, dict) else old
+    if key not in _FREE_TO_CHANGE and value != old:
+        raise UserError(
+            f"A resume can't change {key} (this run has {old}). It can change: "
+            f"{', '.join(_FREE_TO_CHANGE)}."
+        )

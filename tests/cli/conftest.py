@@ -1,0 +1,37 @@
+import shlex
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from cli.harness import Result
+
+from rlexp.cli import main
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd, request):
+    """Runs `rlexp ...` in this process, in an empty folder.
+
+    Drawing takes longer than a smoke run, so only tests that ask for `figures` draw.
+    """
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    if "figures" not in request.fixturenames:
+        no_report = SimpleNamespace(text="", page=Path("index.html"))
+        monkeypatch.setattr("rlexp.training.run.draw_run", lambda folder: None)
+        monkeypatch.setattr("rlexp.analysis.report.write_report", lambda *_: no_report)
+
+    def run(line: str, expect: int | None = 0) -> Result:
+        capfd.readouterr()
+        status = main(shlex.split(line))
+        result = Result(status, *capfd.readouterr())
+        assert expect is None or status == expect, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def figures():
+    """Keeps the real curves and report."""

@@ -1,0 +1,50 @@
+"""A user's env that can be told to misbehave."""
+
+import os
+import random
+import signal
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+
+class Scripted(gym.Env):
+    """Episodes of 30 steps. `fault` happens on this object's step `at`, unless ./mended exists."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+
+    def __init__(self, fault=None, at=250, offset=0.0, dimensions=0, bound=1.0):
+        self.fault, self.at, self.offset, self.steps = fault, at, offset, 0
+        box = gym.spaces.Box(-bound, bound, (dimensions,))
+        self.action_space = box if dimensions else gym.spaces.Discrete(2)
+
+    def observe(self):
+        source = random.SystemRandom() if self.fault == "unrepeatable" else self.np_random
+        self.sign = source.uniform(-1, 1)
+        return np.array([self.sign, 0.5]) + self.offset
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps += 1
+        reward = float((np.sum(action) > 0) == (self.sign > 0))
+        if self.steps == self.at and not Path("mended").exists():
+            if self.fault == "raise":
+                raise ZeroDivisionError("the simulator broke")
+            if self.fault == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self.fault == "terminate":
+                os.kill(os.getpid(), signal.SIGTERM)
+            if self.fault == "edit":
+                Path("conf/algo/mine.yaml").write_text("lr: [broken")
+            if self.fault == "nan_obs":
+                return np.full(2, np.nan), reward, False, False, {}
+            reward = np.nan if self.fault == "nan_reward" else reward
+        return self.observe(), reward, False, False, {}
+
+
+gym.register("Scripted-v0", Scripted, max_episode_steps=30)
+gym.register("Endless-v0", Scripted)

@@ -1,0 +1,14 @@
+import os
+from collections.abc import Iterator
+
+import pytest
+
+os.environ["SDL_VIDEODRIVER"] = "dummy"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Tests share compiled code with each other, but not with the user's runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RLEXP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
