@@ -71,6 +71,14 @@ def test_epsilon_decays_and_sets_the_share_of_random_actions(step, epsilon):
     assert (max_q == 5).all()
 
 
+def test_correlated_exploration_holds_its_actions_and_keeps_its_share():
+    spec = replace(DISCRETE, num_envs=20_000)
+    agent = tabular("dqn", spec=spec, epsilon=0.6, noise_correlation=0.8)
+    actions = [agent.act(torch.eye(2)[[1] * spec.num_envs])[0].numpy() for _ in range(2)]
+    assert np.mean(actions) == pytest.approx(0.6 / 2, abs=0.015)
+    assert np.corrcoef(actions)[0, 1] == pytest.approx(0.8, abs=0.02)
+
+
 def test_prioritised_update_weighs_its_losses_and_renews_priorities():
     spec = replace(DISCRETE, num_envs=2)
     settings = {"priority_exponent": 0.5, "importance_start": 0.5, "batch_size": 5}

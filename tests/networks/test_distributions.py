@@ -78,7 +78,8 @@ def test_correlated_noise_has_unit_variance_and_its_correlation():
 
 
 def test_held_noise_stays_with_its_probability_and_still_samples_the_policy():
-    noise = HeldNoise(Random(0), (DRAWS, 2), correlation=0.8)
+    random = Random(0)
+    noise = HeldNoise(random, lambda: random.gumbel(DRAWS, 2), correlation=0.8)
     first, second = (noise.draw().clone() for _ in range(2))
     assert (first == second).all(1).float().mean() == pytest.approx(0.8, abs=0.006)
     policy = Categorical(torch.tensor([[0.75, 0.25]]).log(), (2,))
