@@ -1,6 +1,8 @@
 """Finds what an object holds, however deep: for checkpoints, and for capture's safeguards."""
 
+import inspect
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -16,7 +18,7 @@ def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
         return value.items()
     if isinstance(value, list | tuple):
         return zip(getattr(value, "_fields", range(len(value))), value, strict=True)
-    if isinstance(value, Tensor) or callable(value):
+    if isinstance(value, Tensor | type | partial) or inspect.isroutine(value):
         return None
     if hasattr(value, "__dict__") and not hasattr(value, "__spec__"):  # not an imported module
         skipped = getattr(value, "transient", ())

@@ -1,7 +1,26 @@
 """Whether a replay wrote what eager torch wrote, allowing for rounding."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from torch import Tensor
+
+_LARGEST_NUDGED = 2**23  # elements; anything larger is a replay buffer
+
+
+@contextmanager
+def nudged(tensors: list[Tensor], seed: int) -> Iterator[None]:
+    """Change each number by a few units in its last place, for a while."""
+    arrays = [tensor.numpy() for tensor in tensors if tensor.numel() <= _LARGEST_NUDGED]
+    originals, random = [array.copy() for array in arrays], np.random.default_rng(seed)
+    try:
+        for array in arrays:
+            array *= 1 + 1e-6 * random.uniform(-1, 1, array.shape)
+        yield
+    finally:
+        for array, original in zip(arrays, originals, strict=True):
+            array[:] = original
 
 
 def agree(before: Tensor, expected: Tensor, actual: Tensor) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from rlexp.capture.comparison import agree
+from rlexp.capture.comparison import agree, nudged
 from rlexp.capture.python_state import PythonState
 from rlexp.errors import RunFailed
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 _FIRST_CHECKS = 2  # calls that are all checked against eager
 _CHECK_GROWTH = 32  # then each check is so many times later than the last
-# Rounding can flip an argmax once, but a fault shows again: a mismatch brings so many more checks.
-_DOUBT_PER_MISMATCH = 4
+_DOUBT_PER_MISMATCH = 4  # so many more checks; a fault will show again in them
+_NUDGES = 8
 
 
 class Executor:
@@ -131,18 +131,34 @@ class Function:
         writes.undo()
         before = writes.read()
         self.program.run(1, None)
-        if all(map(agree, before, expected, writes.read())):
+        replayed = writes.read()
+        if all(map(agree, before, expected, replayed)) or self._turns_on_rounding(
+            recording, before, replayed
+        ):
             self.doubt = max(self.doubt - 1, 0)
             return
         self.doubt += _DOUBT_PER_MISMATCH
-        if not self._results_rest_on_replay():
+        if self.calls == self.checks and not self.executor.trusted:  # nothing rests on it yet
             writes.undo()
             writes.write(expected)
         if self.doubt >= 3 * _DOUBT_PER_MISMATCH:
             self._give_up("its native results differ from eager torch's")
 
-    def _results_rest_on_replay(self) -> bool:
-        return self.calls > self.checks or self.executor.trusted
+    def _turns_on_rounding(
+        self, recording: "Recording", before: list[Tensor], replayed: list[Tensor]
+    ) -> bool:
+        """Whether the replay disagrees even with itself when its inputs change in the last digit,
+        as at a tied argmax. A mismatch then says nothing."""
+        assert self.program
+        writes, sensitive = recording.writes, False
+        for attempt in range(_NUDGES):
+            writes.undo()
+            with nudged(recording.floats(), attempt):
+                self.program.run(1, None)
+                sensitive = sensitive or not all(map(agree, before, replayed, writes.read()))
+                writes.undo()
+        self.program.run(1, None)
+        return sensitive
 
     def _give_up(self, cause: str) -> None:
         if self.calls > self.checks or (self.doubt and self.executor.trusted):
@@ -155,6 +171,8 @@ class Function:
 
 class Captured:
     """A captured method of one object. Its arguments are constants: each set is compiled apart."""
+
+    transient = ("method", "owner", "variants")
 
     def __init__(self, method: Callable[..., None], owner: Any) -> None:
         self.method, self.owner = method, owner

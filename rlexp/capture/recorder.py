@@ -120,6 +120,12 @@ class Recording(TorchDispatchMode):
         if any(start < end for (_, end), (start, _) in pairwise(spans)):
             self.problem = "two of its tensors share memory through NumPy"
 
+    def floats(self) -> list[Tensor]:
+        """All float32 memory outside the function that it uses."""
+        externals = [buffer for buffer in self.buffers.values() if buffer.external]
+        pairs = zip(externals, self.storages, strict=True)
+        return [torch.empty(0).set_(storage) for b, storage in pairs if b.dtype == torch.float32]
+
     def difference(self, later: "Recording") -> str | None:
         for own, other in zip_longest(self.ops, later.ops):
             if own != other and repr(own) != repr(other):  # NaN isn't equal to itself
