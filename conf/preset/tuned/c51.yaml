@@ -1,4 +1,4 @@
-# The grid must span the discounted returns.
+# The grid must span the discounted returns, after env.reward_scale.
 default:
   algo: {v_min: -100, v_max: 100}
 pixels:
@@ -6,8 +6,11 @@ pixels:
 cartpole: &cartpole
   algo: {v_min: 0, v_max: 100}
 cartpole_v1: *cartpole
-acrobot: &costs
-  algo: {v_min: -100, v_max: 0}
-mountaincar: *costs
+acrobot:
+  algo: {v_min: -10, v_max: 0}
+mountaincar:
+  algo: {v_min: -5, v_max: 0}
+lunarlander:
+  algo: {v_min: -25, v_max: 25}
 pendulum:
   algo: {gamma: 0.98, v_min: -500, v_max: 0}

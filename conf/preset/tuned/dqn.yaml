@@ -7,9 +7,31 @@ default:
   network: {hidden: [64, 64]}
 pixels:
   algo: {lr: 2.5e-4, batch_size: 32, train_every: 4, target_every: 1_000, loss: huber}
+cartpole: &cartpole
+  steps: 25_000
+  algo: {lr: 2e-3, target_every: 100, n_step: 3, normalise_observations: true}
+cartpole_v1: *cartpole
+acrobot:
+  algo:
+    {lr: 2e-3, batch_size: 128, train_every: 4, target_every: 200, n_step: 4, epsilon: 0.01,
+     normalise_observations: true}
+  env: {reward_scale: 0.1}
+mountaincar:
+  steps: 60_000
+  algo:
+    {gamma: 0.98, lr: 4e-3, target_every: 100, n_step: 2, normalise_observations: true,
+     epsilon: 0.02, epsilon_decay_steps: 30%, noise_correlation: 0.95}
+  env: {reward_scale: 0.1}
+lunarlander:
+  algo:
+    {gamma: 0.995, lr: 2e-3, batch_size: 128, train_every: 4, target_every: 200, n_step: 4,
+     epsilon: 0.05, normalise_observations: true}
+  env: {reward_scale: 0.1}
 minatar:
-  steps: 1_000_000
-  algo: {lr: 5e-4, learning_starts: 5_000, epsilon: 0.05, epsilon_decay_steps: 10%}
+  steps: 250_000
+  algo:
+    {lr: 1e-3, target_every: 500, n_step: 3, learning_starts: 5_000, epsilon: 0.05,
+     epsilon_decay_steps: 10%}
 atari:
   steps: 10_000_000
   algo:

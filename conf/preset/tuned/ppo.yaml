@@ -8,3 +8,25 @@ default:
   network: {hidden: [64, 64], activation: tanh, init: orthogonal}
 pixels:
   algo: {lr: 2.5e-4, critic_lr: 2.5e-4, rollout_steps: 128, epochs: 4, entropy_bonus: 0.01}
+cartpole_v1:
+  steps: 50_000
+  algo: {lr: 2e-3, critic_lr: 2e-3}
+acrobot:
+  algo: {lr: 2e-3, critic_lr: 2e-3, gae_lambda: 0.9}
+mountaincar:
+  steps: 100_000
+  algo: {lr: 2e-3, critic_lr: 2e-3, noise_correlation: 0.7}
+lunarlander:
+  steps: 250_000
+  algo: {lr: 2e-3, critic_lr: 2e-3, gamma: 0.995, gae_lambda: 0.97}
+pendulum:
+  steps: 50_000
+  algo:
+    {lr: 2e-3, critic_lr: 2e-3, gamma: 0.95, gae_lambda: 0.9, rollout_steps: 128, batch_size: 64,
+     noise_correlation: 0.5}
+  network: {activation: relu}
+mountaincar_continuous:
+  steps: 10_000
+  algo:
+    {lr: 5e-4, critic_lr: 2e-3, rollout_steps: 64, batch_size: 64, initial_std: 0.5,
+     noise_correlation: 0.95}
