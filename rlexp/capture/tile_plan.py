@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rlexp.capture.ir import Access
 
 _FMA_LATENCY = 4  # cycles; two issue in each
+_CACHE_BYTES = 2**19  # of a core's own cache; beyond it a vector takes longer to fetch
 
 
 class TilePlan(NamedTuple):
@@ -28,12 +29,18 @@ def _parts(size: int, tile: int) -> list[tuple[int, int]]:
     return [(n, part) for n, part in ((size // tile, tile), (1, size % tile)) if n and part]
 
 
-def _tiles(rows: int, vectors: int, registers: int) -> Iterator[tuple[float, int, int]]:
-    """Each tile that fits the registers, after its cycles for one step of the whole sum."""
+def _tiles(
+    rows: int, vectors: int, registers: int, line_bytes: int
+) -> Iterator[tuple[float, int, int]]:
+    """Each tile that fits the registers, after its cycles for one step of the whole sum.
+
+    `line_bytes` is what one vector's columns take up over all steps.
+    """
     for height, width in combinations(range(1, min(rows, 12) + 1), (1, 2, 4, 8)):
         if (height + (height > 1)) * width < registers:
+            fetch = 0.5 if width * line_bytes <= _CACHE_BYTES else 2.5  # cycles for a vector
             cycles = sum(
-                m * n * (max(h * whole_power(w) / 2, _FMA_LATENCY) + (h + w) / 8)
+                m * n * (max(h * whole_power(w) / 2, w * fetch, _FMA_LATENCY) + (h + w) / 8)
                 for (m, h), (n, w) in combinations(_parts(rows, height), _parts(vectors, width))
             )
             yield cycles, height, width
@@ -56,11 +63,13 @@ def plans(
             continue
         row_axes = [axis for axis in sizes if axis != column and not vectors.strides[axis]]
         packed = points * terms / prod(sizes[axis] for axis in row_axes)
-        moving = packed * (vectors.strides[column] != 1)
+        crosswise = vectors.strides[max(depth)] == 1 and len(depth) == 1
+        moving = 0 if vectors.strides[column] == 1 else packed * (1 if crosswise else 2.5)
         moving += 2 * points * sum(column in axes for axes in scattered)
         for row in row_axes or [-1]:
             rows = sizes.get(row, 1)
-            cycles, height, width = min(_tiles(rows, -(-sizes[column] // lanes), registers))
+            across = -(-sizes[column] // lanes)
+            cycles, height, width = min(_tiles(rows, across, registers, terms * lanes * 4))
             cycles *= terms * points / rows / sizes[column]
             # Rows that lie far apart each take a cache line, of which one number is used.
             if row_axes and min(numbers.strides[row], numbers.strides[max(depth)]) > 4:

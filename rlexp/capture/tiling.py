@@ -81,9 +81,19 @@ class ProductWriter(KernelWriter):
                     lines = [{row: self.index(top, i)} if row >= 0 else {} for i in range(count)]
                     self._tile(panel, [repeat.at(line) for line in lines], padded)
 
+    def _steps(self) -> Iterator[Point]:
+        """The loops of the sum. A convolution's short innermost one is written out."""
+        *outer, last = self.depth
+        unrolled = bool(outer) and self.sizes[last] <= 4
+        with self.loops(Point({}, self.plan.column, 1), outer if unrolled else self.depth) as step:
+            if unrolled:
+                yield from (step.at({last: constant(i)}) for i in range(self.sizes[last]))
+            else:
+                yield step
+
     def _tile(self, panel: Access | None, lines: list[Point], padded: int) -> None:
         totals = [self.variable(self.splat(constant(0, torch.float32), padded)) for _ in lines]
-        with self.loops(Point({}, self.plan.column, 1), self.depth) as step:
+        for step in self._steps():
             here = lines[0].at(step.indices)
             if panel:
                 vector = self.read(panel, self._in_panel(here, padded))
