@@ -1,6 +1,7 @@
 """What each subcommand does and prints. Each imports only what it needs, and returns its status."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -67,6 +68,7 @@ def report(arguments: Namespace) -> int:
 def eval(arguments: Namespace) -> int:
     from rlexp.api import load
 
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # a video needs no window
     run = load(arguments.folder, imports=arguments.imports)
     policy = run.load_policy(arguments.best, arguments.device)
     video = policy.record(run.path / "episode.mp4", arguments.seed) if arguments.video else None

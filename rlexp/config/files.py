@@ -51,7 +51,9 @@ class ConfigFiles:
         if name not in (options := self.options(group)):
             text = "null" if name is None else str(name)
             hint = suggest(text, options)
-            if group == "env" and re.search(r"-v\d+$", text):
+            if group == "device":  # the nearest to gpu is cpu
+                hint = f"Choose from: {', '.join(options)}."
+            elif group == "env" and re.search(r"-v\d+$", text):
                 hint = f"For a Gymnasium id, write env=gym env.id={text}"
             elif any((folder / group / f"{text}.yml").exists() for folder in self.folders):
                 hint = f"Rename {text}.yml to {text}.yaml."

@@ -19,6 +19,8 @@ def preset_values(
         raise UserError("algo.presets should be a list of tables, such as [dqn].")
     if not names:
         return {"preset": asked or "none"}
+    if asked:
+        files.require("preset", asked)
     in_textbook = env in files.read(f"preset/textbook/{names[-1]}")
     if asked == "textbook" and not in_textbook:
         raise UserError(f"The textbook doesn't run {algo} on {env}. Use preset=tuned.")

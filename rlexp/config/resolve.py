@@ -1,6 +1,7 @@
 """Fills in presets and defaults, and refuses what can't work, before anything is written."""
 
 import re
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -43,9 +44,9 @@ class Resolver:
     def resolve(self, composed: Composed) -> Checked:
         given = merge(composed.values)
         where_used, preset = given.pop("where_used", {}), given.pop("preset", None)
-        for section in _SECTIONS:
-            if not isinstance(given.setdefault(section, {}), dict):
-                raise UserError(f"{section} holds several settings. Write {section}.NAME=VALUE.")
+        _require_sections(given | {"where_used": where_used}, [*_SECTIONS, "where_used"])
+        _require_sections(where_used, _SECTIONS)
+        given = {section: {} for section in _SECTIONS} | given
         plain = self._spec(validate(EnvSettings, given["env"] | {"n_actions": None}, "env"))
         asked = preset.get("name") if isinstance(preset, dict) else preset
         offered = merge(preset_values(composed.files, asked, given, plain.image), where_used)
@@ -102,6 +103,12 @@ class Resolver:
         if threads == "auto":
             threads = self.threads_for_images if _is_large_image(spec) else 1
         return device | {"name": name, "threads": threads}
+
+
+def _require_sections(values: dict[str, Any], sections: Sequence[str]) -> None:
+    for section in sections:
+        if not isinstance(values.get(section, {}), dict):
+            raise UserError(f"{section} holds several settings. Write {section}.NAME=VALUE.")
 
 
 def _is_large_image(spec: Spec) -> bool:

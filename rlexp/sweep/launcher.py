@@ -139,6 +139,8 @@ def _settings(request: Request) -> SweepSettings:
 
 
 def make_launcher(request: Request) -> SweepLauncher:
+    if as_dict(request.hydra.hydra.sweep, resolve=False)["subdir"] != ".":
+        raise UserError("Drop hydra.sweep.subdir: each job's folder is named after what varies.")
     settings = _settings(request)
     params = request.hydra.hydra.sweeper.get("params") or {}
     swept = [*tidy(f"{key}={value}" for key, value in params.items()), *request.overrides]

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,9 +29,8 @@ def test_other_launchers_run_a_users_code(cli, launcher):
     shutil.copytree(REPO / "examples", ".", dirs_exist_ok=True)
     line = f"{SMOKE} -m env=corridor algo=mellow seed=0,1"
     cli(f"{line} hydra.sweep.dir=local")
-    with started(f"{line} hydra.sweep.dir=other hydra/launcher={launcher}") as process:
-        process.join()
-    assert process.exitcode == 0
+    line += f" hydra.sweep.dir=other hydra/launcher={launcher}"
+    subprocess.run([sys.executable, "-m", "rlexp", *line.split()], check=True)
     for name in jobs("local"):
         assert_same_run(f"local/{name}", f"other/{name}")
 

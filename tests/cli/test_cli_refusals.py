@@ -30,6 +30,9 @@ OF_ANY_RUN = {
     "algo.lr=${nothing}": "nothing",
     "algo.presets=3": "algo.presets",
     "network.hidden=[64,": "Can't read",
+    "device=gpu": "Choose from: auto, cpu, cuda",
+    "preset.name=tund": "Did you mean tuned?",
+    "where_used=3": "where_used.NAME=VALUE",
     "eval=3": "eval.NAME=VALUE",
     "steps 100": "key=value",
     "algo=td3": "needs continuous actions, and these are discrete. Use algo=dqn",
@@ -64,6 +67,7 @@ OF_A_SWEEP = {
     "seed=0,1 report.baselin=dqn": "Did you mean report.baseline?",
     "seed=0,1 hydra.run.dir=x": "Use hydra.sweep.dir",
     "seed=0,1 hydra/launcher=submitit_slrum": "Did you mean submitit_slurm?",
+    "seed=0,1 hydra.sweep.subdir=x": "Drop hydra.sweep.subdir",
     "seed=0,1 --cfg job": "--cfg shows one run",
 }
 

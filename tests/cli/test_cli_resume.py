@@ -27,6 +27,7 @@ from rlexp.training.loop import Trainer
 
 # The same schedules whatever the budget: a preset may give them as shares of it.
 FIXED = "algo.lr_decay_steps=1000"
+PARTIAL = Path("cut/checkpoint/state.safetensors.partial")
 
 
 def classic(algo):
@@ -131,7 +132,7 @@ def die_while_saving(number):
     fsync, seen = os.fsync, []
 
     def half_written(descriptor):
-        if Path("cut/checkpoint/state.safetensors.partial").exists():
+        if PARTIAL.exists() and os.path.samestat(PARTIAL.stat(), os.fstat(descriptor)):
             seen.append(descriptor)
             if len(seen) == number:
                 os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
@@ -150,7 +151,7 @@ def kill_and_resume(cli, typed, kills, chance):
         if kill % 2:
             with started(line, lambda: die_while_saving(chance.randint(1, 4))) as process:
                 process.join()
-            assert Path("cut/checkpoint/state.safetensors.partial").exists()
+            assert PARTIAL.exists()
         else:
             goal = saved_step("cut") + chance.randint(1, 400)
             with started(line) as process:
