@@ -14,12 +14,18 @@ from rlexp.spec import Transition
 
 class PolicyGradientSettings(OnPolicySettings):
     weight: Literal["return", "reward_to_go", "baseline", "q", "advantage", "td_error"] = "td_error"
-    reduction: Literal["mean", "sum"] = "mean"  # of the actor's loss over the steps
+    reduction: Literal["mean", "sum"] | None = None  # of the actor's loss; see `summed`
     entropy_bonus: NonNegative = 0.0
 
     @property
     def has_critic(self) -> bool:
         return self.weight not in ("return", "reward_to_go")
+
+    @property
+    def summed(self) -> bool:
+        """A mean over an episode's steps favours short episodes. With TD errors that is harmless,
+        and the book's choice; with the whole return it would unlearn CartPole."""
+        return self.reduction == "sum" if self.reduction else self.weight != "td_error"
 
 
 class PolicyGradient(OnPolicy):
@@ -62,7 +68,7 @@ class PolicyGradient(OnPolicy):
         if self.settings.entropy_bonus:
             loss = loss - self.settings.entropy_bonus * entropy
         self.log(entropy=entropy, weight_variance=self.buffer.variance(weights))
-        return loss * self.buffer.count if self.settings.reduction == "sum" else loss
+        return loss * self.buffer.count if self.settings.summed else loss
 
     def update(self, size: int) -> None:
         self.gradient_step(size)

@@ -180,3 +180,8 @@ def test_padding_never_changes_an_update(name, settings, spec):
         return tensors(agent.networks()), agent.log.take_means()
 
     torch.testing.assert_close(updated(64), updated(21), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("weight", ["return", "reward_to_go", "baseline", "q", "advantage"])
+def test_by_default_a_longer_episode_counts_for_more(weight):
+    assert make_agent("actor_critic", weight=weight).settings.summed

@@ -10,4 +10,5 @@ cartpole:
   episodes: 200
   algo:
     {gamma: 0.98, lr: 1e-3, critic_lr: 1e-2, alpha_lr: 1e-2, buffer_size: 10_000,
-     learning_starts: 500}
+     learning_starts: 500,
+     target_entropy_share: 0.85}  # ours: the book's target entropy of -1 can't be reached
