@@ -32,6 +32,11 @@ ON_POLICY: Settings = {
     "algo.gamma": 0.99,
     "algo.gae_lambda": 0.95,
     "algo.batch_size": 128,
+    # As the peers have them.
+    "algo.normalise_advantages": True,
+    "algo.normalise_observations": False,
+    "algo.normalise_rewards": False,
+    "algo.lr_decay_steps": 0,
 }
 
 WORKLOADS = {
@@ -127,6 +132,21 @@ WORKLOADS = {
         peers=("sb3",),
         has_twin=False,
     ),
+}
+
+
+def resized_a(steps: int, hidden: int, batch: int, actions: int) -> Workload:
+    sizes = {"network.hidden": [hidden] * 2, "algo.batch_size": batch, "env.n_actions": actions}
+    return Workload(
+        f"A with {hidden}x{hidden} hidden units, batch {batch} and {actions} actions",
+        WORKLOADS["A"].settings | sizes | {"steps": steps, "algo.learning_starts": batch},
+    )
+
+
+WORKLOADS |= {
+    "small": resized_a(10_000, hidden=32, batch=32, actions=2),
+    "wide": resized_a(2_000, hidden=256, batch=256, actions=11),
+    "actions": resized_a(3_000, hidden=64, batch=64, actions=1_000),
 }
 
 # The study is workload A, swept over these.

@@ -82,7 +82,7 @@ def test_sampled_gradient_agrees_with_the_exact_one(sampled, weight, gamma):
     ],
 )
 def test_each_weight(weight, expected):
-    agent = make_agent("actor_critic", weight=weight, entropy_bonus=0.1)
+    agent = make_agent("actor_critic", weight=weight, entropy_bonus=0.1, reduction="mean")
     set_linear(agent.actor.head, [[math.log(3), 0], [0, 0]])
     if agent.has_critic:
         set_linear(agent.critic.value, [[2, 6]])
