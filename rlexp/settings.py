@@ -26,7 +26,7 @@ PositiveCount = Annotated[Count, Field(ge=1)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
-Layers = Annotated[list[PositiveCount], BeforeValidator(_listed)]
+Layers = Annotated[list[Annotated[PositiveCount, Field(le=16_384)]], BeforeValidator(_listed)]
 
 
 @dataclass(frozen=True)

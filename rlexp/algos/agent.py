@@ -19,6 +19,7 @@ from rlexp.randomness import Random, derive_seed
 from rlexp.settings import Count, Needs, Positive, Settings, Share
 from rlexp.spec import Spec, Transition
 
+_FINAL_LR_SHARE = 0.02  # not 0, so that a run which is given a larger budget goes on learning
 Correlation = Annotated[Share, Field(lt=1)]
 
 
@@ -27,7 +28,7 @@ class AgentSettings(Settings):
     agent: str = ""  # module:Class
     gamma: Share = 0.99
     lr: Positive = 1e-3
-    lr_decay_steps: Count = 0  # learning rates fall linearly to 0 over so many steps; 0 is never
+    lr_decay_steps: Count = 0  # learning rates fall linearly over so many steps; 0 is never
     max_grad_norm: Positive | None = None
     adam_eps: Positive = 1e-8
     normalise_observations: Annotated[
@@ -114,7 +115,7 @@ class Agent(ABC):
         decay_steps = self.settings.lr_decay_steps
         return Adam(
             network,
-            lambda: self.schedule(lr, 0.0, decay_steps) if decay_steps else lr,
+            lambda: self.schedule(lr, lr * _FINAL_LR_SHARE, decay_steps) if decay_steps else lr,
             self.settings.max_grad_norm,
             self.settings.adam_eps,
         )

@@ -18,7 +18,7 @@ Tau = Annotated[Share, Field(gt=0)]
 
 
 class OffPolicySettings(AgentSettings):
-    batch_size: PositiveCount = 64
+    batch_size: Annotated[PositiveCount, Field(le=2**20)] = 64
     buffer_size: Annotated[PositiveCount, Field(lt=2**31 - 2**16)] = 100_000
     learning_starts: Count = 1_000
     random_steps: Count = 0  # act uniformly at random for so many steps at first

@@ -40,7 +40,7 @@ def test_frozen_weights_stay_as_they_are():
     assert torch.equal(ours[0].weight, before)
 
 
-@pytest.mark.parametrize(("step", "lr"), [(0, 0.2), (75, 0.05), (500, 0)])
+@pytest.mark.parametrize(("step", "lr"), [(0, 0.2), (75, 0.053), (500, 0.004)])
 def test_learning_rate_decay(step, lr):
     agent = make_agent("dqn", lr=0.2, lr_decay_steps=100)
     agent.step.fill_(step)
