@@ -91,6 +91,9 @@ class Composer:
         fixed = [o for o in overrides if not self.parse(o).is_sweep_override()]
         for_hydra = [o for o in fixed if key_of(o) in GROUPS or is_for_hydra(o)]
         config = self._load(for_hydra)
+        if not self.base:  # spare `compose` the same work
+            groups = tuple(o for o in for_hydra if not is_for_hydra(o))
+            self._groups[groups] = as_dict(config, resolve=False)
         OmegaConf.set_struct(config, False)
         with plain_errors():
             config.merge_with(self.typed([o for o in fixed if o not in for_hydra]))
