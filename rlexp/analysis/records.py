@@ -25,6 +25,7 @@ _NO_EFFECT_ON_RESULTS = (
     "env.smoothing.",
     "seed.",
 )
+_OF_THE_CRITIC = ("bias", "value_estimate", "value_realised")
 _FAMILIES_OF_ENVS = ("gym", "atari", "minatar")
 
 Value = str | float
@@ -137,7 +138,7 @@ def _read_results(run: Run, info: dict[str, Any]) -> None:
     run.steps = int(info.get("steps") or 0)
     run.versions = json.dumps(info.get("versions"), sort_keys=True)
     final = {k: float(v) for k, v in (info.get("final") or {}).items() if _is_finite_number(v)}
-    kept = ["bias", "value_estimate", "value_realised"]
+    kept = [*_OF_THE_CRITIC]
     kept += ["q_above_zero_share", "q_peak"] if info.get("rewards_never_positive") else []
     run.final = {metric: final[metric] for metric in kept if metric in final}
     if "return_mean" in final:
@@ -159,5 +160,10 @@ def _read_curves(run: Run, path: Path, smoothing: int, columns: Sequence[str]) -
     run.curves = {k: bin_means(line, CURVE_POINTS) for k, line in curves.items() if len(line.steps)}
     run.train_columns = [column for column in diagnostics if column != "step"]
     run.capped = bool(trace(evaluations, "capped").values[-1:].any())
+    for metric in _OF_THE_CRITIC:
+        # One evaluation catches a policy that flickers at one moment, which drowns any difference.
+        line = trace(evaluations, metric)
+        if metric in run.final and len(line.steps):
+            run.final[metric] = float(line.values[line.steps > line.steps[-1] / 2].mean())
     if len(returns.values):
         run.final["train_return"] = float(returns.values[-LAST_EPISODES:].mean())

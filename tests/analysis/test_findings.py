@@ -269,3 +269,9 @@ def test_references_use_the_measure_of_their_source(sweep):
     assert [r.verdict for r in published] == ["better", "within 5%", "falls short"]
     assert (published[0].ours.iqm.value, published[0].our_steps) == (-104, 4000)
     assert (book.ours.median, book.ours.iqm.value) == pytest.approx((-296, -300 + 14 / 3))
+
+
+def test_bias_is_the_mean_over_the_second_half_of_the_run(sweep):
+    sweep.add("dqn", scores=[0], biases=[9])
+    (sweep.runs[0] / "eval.csv").write_text("step,bias\n10,100\n20,100\n30,3\n40,9\n")
+    assert sweep.analyse().runs[0].final["bias"] == 6

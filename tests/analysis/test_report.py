@@ -31,7 +31,7 @@ def sweep(tmp_path_factory):
                 config = {"label": label, "env.n_actions": actions}
                 bias = slope * actions + rng.normal()
                 runs.append(write_run(folder / str(len(runs)), "dqn", seed, -seed, bias, config))
-                write_curves(runs[-1], rng, steps=1000 + 200 * seed)
+                write_curves(runs[-1], rng, bias=bias, steps=1000 + 200 * seed)
     reference = {"algo": "dqn", "env": "pendulum", "value": -2, "steps": 9, "source": "published"}
     wishes = {"columns": ["loss"], "estimator_figure": True, "references": [reference]}
     write_sweep(folder, runs, name="<i>study</i>", **wishes)

@@ -33,7 +33,7 @@ def iqm_charts(studies: list[EnvStudy], summaries: Summaries) -> Iterator[Chart]
     forests = []
     for study in studies:
         columns = {
-            f"IQM of final {METRIC_NAMES[metric]}": {
+            f"IQM of {METRIC_NAMES[metric]}": {
                 g.name: Point(summaries[g][metric].iqm) for g in study.groups if g.values(metric)
             }
             for metric in map(study.metric, TESTED)

@@ -9,11 +9,15 @@ from matplotlib.axes import Axes
 from rlexp.analysis.comparisons import TESTED
 from rlexp.analysis.figures.layout import Chart, Look, Panel, panel_grid
 from rlexp.analysis.groups import EnvStudy, Group, describe, spans_a_decade, split
-from rlexp.analysis.sentences import METRIC_NAMES
 from rlexp.analysis.statistics import mean_interval
 from rlexp.analysis.style import GREY
 
 Samples = dict[float, list[float]]  # each seed's result, by the swept number
+_Y_LABELS = {
+    "eval_return": "Final return",
+    "train_return": "Final training return",
+    "bias": "Second-half bias",
+}
 MOST_TICKS = 8
 MOST_SLICES = 4  # with more combinations of the other settings, one panel averages over them
 
@@ -29,7 +33,7 @@ def sweep_charts(studies: list[EnvStudy]) -> Iterator[Chart]:
         for axes, panel, looks in placed:
             _draw(axes, panel, looks)
         caption = "Mean over seeds with its 95% interval. Each faint dot is one seed."
-        yield Chart(f"against_{key}", f"Final results against {key}", caption, figure)
+        yield Chart(f"against_{key}", f"Results against {key}", caption, figure)
 
 
 def _panels(study: EnvStudy, key: str) -> Iterator[Panel[Samples]]:
@@ -44,7 +48,7 @@ def _panels(study: EnvStudy, key: str) -> Iterator[Panel[Samples]]:
         for metric in map(study.metric, TESTED):
             measured = split((g for g in groups if g.values(metric)), lambda group: group.method)
             if lines := {method: _samples(line, key, metric) for method, line in measured.items()}:
-                yield Panel(study.name, setting, lines, key, f"Final {METRIC_NAMES[metric]}")
+                yield Panel(study.name, setting, lines, key, _Y_LABELS[metric])
 
 
 def _samples(groups: list[Group], key: str, metric: str) -> Samples:
