@@ -133,6 +133,8 @@ def _close_run(folder: RunFolder, info: dict[str, Any]) -> int:
 
 
 def _close_sweep(folder: Path, run_all: Callable[[], dict[RunFolder, Any]]) -> int:
+    from rlexp.progress import print_notes
+
     try:
         results = run_all()
     except KeyboardInterrupt:
@@ -148,6 +150,7 @@ def _close_sweep(folder: Path, run_all: Callable[[], dict[RunFolder, Any]]) -> i
         print(f"No report: {error}", file=sys.stderr)
         if not broken:
             return FAILED
+    print_notes(infos.values())
     for run, info in broken.items():
         print(f"{run.path.name}: {info['status']}. {info.get('error', '')}", file=sys.stderr)
     if broken:

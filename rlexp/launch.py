@@ -1,7 +1,6 @@
 """What `train` was asked for, and how a single run starts."""
 
 import re
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from rlexp.config.resolve import Resolver
 from rlexp.config.schema import RunConfig
 from rlexp.errors import UserError
 from rlexp.machine import usable_cores
-from rlexp.progress import RunBar
+from rlexp.progress import RunBar, print_notes
 from rlexp.runs.folder import RunFolder, new_folder
 from rlexp.training.run import continue_run
 
@@ -80,6 +79,5 @@ def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:
 def run_with_bar(folder: RunFolder, config: RunConfig) -> dict[str, Any]:
     with RunBar(f"{config.algo.name} on {config.env.id}") as bar:
         info = continue_run(folder, config, bar.show)
-    for function, cause in info.get("eager_because", {}).items():
-        print(f"Note: {function} ran in eager torch, because {cause}.", file=sys.stderr)
+    print_notes([info])
     return info

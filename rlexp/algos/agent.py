@@ -76,6 +76,11 @@ class Agent(ABC):
         if settings.normalise_observations:
             self.normalise = Normaliser(self.spec.obs_shape)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "executor" in vars(self) and value is not getattr(self, name, None):
+            self.executor.python_changed(name)  # it ignores what happens before the first call
+        super().__setattr__(name, value)
+
     @abstractmethod
     def act(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
         """Exploring actions, and max Q if there is a Q function."""

@@ -1,7 +1,7 @@
 """TD3 (Fujimoto et al., 2018). With one critic, no delay and no target noise it is DDPG."""
 
 from functools import reduce
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,10 @@ from rlexp.networks.policies import DeterministicPolicy
 from rlexp.networks.values import ContinuousQNetwork
 from rlexp.networks.weights import Target
 from rlexp.randomness import CorrelatedNoise, Random
-from rlexp.settings import Layers, NonNegative, Positive, PositiveCount
+from rlexp.settings import Layers, Needs, NonNegative, Positive, PositiveCount
 from rlexp.spec import Transition
+
+SMOOTHING = Needs("algo.target_noise above 0", lambda s, _: s.target_noise)
 
 
 class TD3Settings(OffPolicySettings):
@@ -27,7 +29,7 @@ class TD3Settings(OffPolicySettings):
     critics: PositiveCount = 2
     policy_delay: PositiveCount = 2
     target_noise: NonNegative = 0.2
-    target_noise_clip: NonNegative = 0.5
+    target_noise_clip: Annotated[NonNegative, SMOOTHING] = 0.5
 
 
 class TD3(OffPolicy):

@@ -28,11 +28,11 @@ _NUDGES = 8
 class Executor:
     """The captured functions of one run."""
 
-    transient = ("functions", "compile_seconds", "recording", "trusted")
+    transient = ("functions", "compile_seconds", "recording", "trusted", "native", "eager_because")
 
     def __init__(self, native: bool, threads: int = 1) -> None:
-        self.unavailable = _why_not_native() if native else None
-        self.native, self.threads = native and not self.unavailable, threads
+        self.eager_because = _why_not_native() if native else None
+        self.native, self.threads = native and not self.eager_because, threads
         self.functions: list[Function] = []
         self.compile_seconds = 0.0
         self.recording = False
@@ -43,17 +43,26 @@ class Executor:
         return "native" if self.native and not any(f.eager_because for f in own) else "eager"
 
     def reasons(self) -> dict[str, str]:
-        if self.unavailable:
-            return {"everything": self.unavailable}
+        if self.eager_because:
+            return {"everything": self.eager_because}
         return {f.name: f.eager_because for f in self.functions if f.eager_because}
 
-    def watch_for_changes(self, owner: object) -> None:
+    def python_changed(self, what: str) -> None:
+        """Any recording may have relied on the old value, so all run eager from here on."""
+        if self.native and self.functions:
+            self.native, self.eager_because = False, f"Python state changes as it runs ({what})"
+            for function in self.functions:
+                function.program = None
+
+    def watch_for_changes(self, owner: object, last_time: bool = False) -> None:
         """Have its functions checked on their next call if its Python values have changed."""
         replayed = [f for f in self.functions if f.owner is owner and f.program]
         state = PythonState(owner) if replayed else None
         for function in replayed:
-            if state and state.difference(function.python_state):
+            if state and (changed := state.difference(function.python_state)):
                 function.next_check = 0
+                if last_time:
+                    function.give_up(f"{changed} changed after it was recorded")
 
 
 class Function:
@@ -67,6 +76,7 @@ class Function:
         self.eager_because: str | None = None
         self.calls = self.checks = self.doubt = 0
         self.next_check: float = 0
+        self.python_state = PythonState(None)  # as its last recorded call left it
         executor.functions.append(self)
 
     def repeat(self, times: int, until: Tensor | None = None) -> int:
@@ -97,9 +107,13 @@ class Function:
             recording = record(self.body)
         finally:
             self.executor.recording = False
-        self.python_state = PythonState(self.owner, generators=True)
-        if cause := self._why_not_replayable(recording, before):
-            self._give_up(cause)
+        earlier, self.python_state = self.python_state, PythonState(self.owner, generators=True)
+        if changed := self.python_state.difference(before):
+            self.executor.python_changed(changed)
+        elif cause := self._why_not_replayable(recording):
+            self.give_up(cause)
+        elif changed := None if first else before.difference(earlier, generators=False):
+            self.executor.python_changed(changed)
         else:
             self._replay_and_compare(recording)
         self.calls, self.checks = self.calls + 1, self.checks + 1
@@ -108,14 +122,12 @@ class Function:
         if first:
             self.executor.compile_seconds += time.perf_counter() - started
 
-    def _why_not_replayable(self, recording: "Recording", before: PythonState) -> str | None:
+    def _why_not_replayable(self, recording: "Recording") -> str | None:
         from rlexp.capture.ir import Unsupported
         from rlexp.capture.native import Program
 
         if recording.problem:
             return recording.problem
-        if changed := self.python_state.difference(before):
-            return f"it changes Python state ({changed})"
         if self.program:
             return self.program.recording.difference(recording)
         try:
@@ -142,7 +154,7 @@ class Function:
             writes.undo()
             writes.write(expected)
         if self.doubt >= 3 * _DOUBT_PER_MISMATCH:
-            self._give_up("its native results differ from eager torch's")
+            self.give_up("its native results differ from eager torch's")
 
     def _turns_on_rounding(
         self, recording: "Recording", before: list[Tensor], replayed: list[Tensor]
@@ -160,11 +172,12 @@ class Function:
         self.program.run(1, None)
         return sensitive
 
-    def _give_up(self, cause: str) -> None:
+    def give_up(self, cause: str) -> None:
         if self.calls > self.checks or (self.doubt and self.executor.trusted):
             raise RunFailed(
                 f"{self.name} can't be replayed: {cause}. Results so far may be wrong. "
-                "Keep changing values in tensors, updated in place, or set device.capture=false."
+                "Keep changing values in tensors, updated in place, or train afresh with "
+                "device.capture=false."
             )
         self.program, self.eager_because = None, cause
 

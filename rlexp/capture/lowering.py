@@ -249,12 +249,12 @@ def _with_kept_axes(out: Ref, x: Ref, axes: list[int]) -> Ref:
     return out if len(out.shape) == len(x.shape) else out.with_axes(axes)
 
 
-def _reduction(kind: str, mean: bool = False) -> Lowering:
+def _reduction(kind: str, mean: bool = False, truth: bool = False) -> Lowering:
     def lowering(
         g: Graph, out: Ref, x: Ref, dims: Any = None, keep: bool = False, **_: Any
     ) -> None:
         axes = _axes(x, dims)
-        total = g.reduce(kind, load(x).to(out.dtype), x.shape, axes)
+        total = g.reduce(kind, load(x).to(torch.bool if truth else out.dtype), x.shape, axes)
         count = prod(x.shape[axis] for axis in axes)
         g.store(_with_kept_axes(out, x, axes), total / count if mean else total)
 
@@ -263,8 +263,10 @@ def _reduction(kind: str, mean: bool = False) -> Lowering:
 
 lowers("sum")(_reduction("sum"))
 lowers("mean")(_reduction("sum", mean=True))
-lowers("amax", "any")(_reduction("max"))
-lowers("amin", "all")(_reduction("min"))
+lowers("amax")(_reduction("max"))
+lowers("amin")(_reduction("min"))
+lowers("any")(_reduction("max", truth=True))
+lowers("all")(_reduction("min", truth=True))
 
 
 def _extreme(kind: str, g: Graph, out: Any, x: Ref, dim: Any = None, keep: bool = False) -> None:
@@ -315,10 +317,10 @@ def _log_softmax(g: Graph, out: Ref, x: Ref, dim: int, _: bool) -> None:
 
 @lowers("logsumexp")
 def _logsumexp(g: Graph, out: Ref, x: Ref, dims: list[int], keep: bool = False) -> None:
-    axes = _axes(x, dims)
-    top = g.reduce("max", load(x), x.shape, axes)
+    axes, element = _axes(x, dims), load(x).to(out.dtype)
+    top = g.reduce("max", element, x.shape, axes)
     top = where(maths.absolute(top) < math.inf, top, 0)
-    total = g.reduce("sum", maths.exp(load(x) - top), x.shape, axes)
+    total = g.reduce("sum", maths.exp(element - top), x.shape, axes)
     g.store(_with_kept_axes(out, x, axes), maths.log(total) + top)
 
 

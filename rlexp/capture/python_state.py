@@ -2,6 +2,8 @@
 
 import random
 import sys
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from torch import Tensor
 from rlexp.state import walk
 
 _PLAIN = (bool, int, float, str, type(None), np.generic)
-_LIBRARIES = ("builtins", "collections", "rlexp.", "torch", "numpy")
+_LIBRARIES = ("builtins", "collections", "functools", "rlexp", "torch", "numpy")
 
 
 def _fingerprint(value: Any) -> Any:
@@ -25,6 +27,8 @@ def _fingerprint(value: Any) -> Any:
         return hash(np.asarray(words).tobytes()), position
     if isinstance(value, random.Random):
         return hash(value.getstate())
+    if isinstance(value, FunctionType | MethodType | partial):
+        return id(value)
     if isinstance(value, list | dict | set):
         return len(value)
     return repr(value) if isinstance(value, _PLAIN) else None
@@ -36,7 +40,7 @@ class PythonState:
     def __init__(self, owner: object, generators: bool = False) -> None:
         found = dict(walk(owner))
         for kind in {type(value) for value in found.values()}:
-            if not kind.__module__.startswith(_LIBRARIES):
+            if kind.__module__.partition(".")[0] not in _LIBRARIES:
                 for scope in (kind, sys.modules.get(kind.__module__, kind)):
                     names = (name for name in vars(scope) if not name.startswith("__"))
                     found |= {f"{scope.__name__}.{name}": vars(scope)[name] for name in names}
@@ -50,7 +54,8 @@ class PythonState:
                 "NumPy's random numbers": _fingerprint(np.random.mtrand._rand),
             }
 
-    def difference(self, earlier: "PythonState") -> str | None:
+    def difference(self, earlier: "PythonState", generators: bool = True) -> str | None:
         """The name of something that has changed."""
-        now, then = self.values | self.generators, earlier.values | earlier.generators
+        now = self.values | self.generators if generators else self.values
+        then = earlier.values | earlier.generators
         return next((name for name in now if now[name] != then.get(name)), None)

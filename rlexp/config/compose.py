@@ -37,6 +37,7 @@ class Composed:
 
     values: dict[str, Any]
     files: ConfigFiles
+    asked: dict[str, Any]  # the part of `values` that must have an effect
 
 
 @contextmanager
@@ -131,6 +132,11 @@ class Composer:
         if groups not in self._groups:
             self._groups[groups] = self.base or as_dict(self._load(groups), resolve=False)
         typed = self.typed([o for o in overrides if o not in groups])
+        for group in ("algo", "env", "network"):
+            if isinstance(section := typed.get(group), dict) and "name" in section:
+                raise UserError(
+                    f"{group}.name only records a choice. Write {group}={section['name']}."
+                )
         values = merge(self._groups[groups], typed)
         env, typed_id = self._groups[groups]["env"], typed.get("env", {}).get("id")
         if typed_id and env.get("id", typed_id) != typed_id and env.get("name") not in _ANY_ID:
@@ -139,7 +145,7 @@ class Composer:
         if "${" in repr(values) and not self.base:
             with plain_errors():
                 values = as_dict(OmegaConf.create(values), resolve=True)
-        return Composed(values, self.files)
+        return Composed(values, self.files, typed if self.base else values)
 
 
 def as_dict(config: DictConfig, resolve: bool) -> dict[str, Any]:

@@ -70,11 +70,14 @@ class Resolver:
 
         spec, algo = self._spec(env), validate(settings_class, values["algo"], "algo")
         unused = algo.unused(spec)
-        for key in sorted(unused.keys() & given["algo"].keys()):
-            raise UserError(f"algo.{key} has no effect here: it needs {unused[key]}.")
         values["algo"] = algo.model_dump(exclude=set(unused))
         config = RunConfig.from_dict(values)
-        _check_network(config, given["network"])
+        needs = {f"algo.{key}": what for key, what in unused.items()} | _unused(config, spec)
+        for key, what in needs.items():
+            section, name = key.split(".")
+            value = composed.asked.get(section, {}).get(name)
+            if value is not None and (key, value) != ("env.twin", False):
+                raise UserError(f"{key} has no effect here: it needs {what}.")
         return self.check(config)
 
     def check(self, config: RunConfig) -> Checked:
@@ -122,13 +125,19 @@ def _network(files: ConfigFiles, given: dict[str, Any], spec: Spec) -> dict[str,
     return {"network": files.read(f"network/{name}") | {"name": name}}
 
 
-def _check_network(config: RunConfig, given: dict[str, Any]) -> None:
+def _unused(config: RunConfig, spec: Spec) -> dict[str, str]:
+    """The settings whose effect depends on another section, each with what it needs."""
     network = config.network
     builder = Builder(network, load_class(network.torso, torch.nn.Module, "network.torso"))
-    for key in ("hidden", "activation"):
-        default = type(network).model_fields[key].default
-        if given.get(key, default) != default and not builder.accepts(key):
-            raise UserError(f"network.{key} has no effect: {network.torso} takes no `{key}`.")
+    conditions = {
+        "network.hidden": (builder.accepts("hidden"), "a torso that takes `hidden`"),
+        "algo.critic_hidden": (builder.accepts("hidden"), "a torso that takes `hidden`"),
+        "network.activation": (builder.accepts("activation"), "a torso that takes `activation`"),
+        "env.twin": (config.env.twin, "a plain CartPole or Pendulum, captured on the CPU"),
+        "eval.bias_episodes": (getattr(config.algo, "has_critic", True), "a critic"),
+        "eval.max_steps": (not spec.max_episode_steps, "an env without a time limit"),
+    }
+    return {key: what for key, (holds, what) in conditions.items() if not holds}
 
 
 def _resolve_percentages(values: dict[str, Any], spec: Spec) -> None:

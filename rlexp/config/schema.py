@@ -68,7 +68,10 @@ class RunConfig(Settings):
 
 
 def agent_class(algo: dict[str, Any]) -> type[Agent]:
-    return load_class(str(algo.get("agent")), Agent, "algo.agent")  # type: ignore[type-abstract]
+    found = load_class(str(algo.get("agent")), Agent, "algo.agent")  # type: ignore[type-abstract]
+    if missing := sorted(found.__abstractmethods__):
+        raise UserError(f"algo.agent: {algo['agent']} has to define {', '.join(missing)}.")
+    return found
 
 
 def validate(model: type[Model], values: Any, section: str = "") -> Model:

@@ -22,7 +22,7 @@ LONGEST_REPLAY = 200_000  # steps of one episode that are remembered for a resum
 class Envs:
     """`step` reads `command` and writes `frame`, `reward`, `terminated` and `truncated`."""
 
-    transient = ("members", "arrays", "history", "lives", "observations", "settings")
+    transient = ("members", "arrays", "history", "lives", "observations", "settings", "seed")
     capturable = False
 
     def __init__(self, settings: EnvSettings, count: int, seed: int, **make_kwargs: Any) -> None:

@@ -41,7 +41,9 @@ class Features(nn.Module):
         torso.train()
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.torso(obs / 255 if obs.dtype == torch.uint8 else obs.float()).flatten(1)
+        # Always a new tensor: a torso that works in place must not change the stored observation.
+        pixels = obs.dtype == torch.uint8
+        return self.torso(obs / 255 if pixels else obs.to(torch.float32, copy=True)).flatten(1)
 
 
 @dataclass(frozen=True)

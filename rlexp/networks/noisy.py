@@ -9,25 +9,28 @@ from rlexp.randomness import Random
 class NoisyLinear(nn.Linear):
     noise: Tensor
 
-    def __init__(self, inputs: int, outputs: int, sigma: float) -> None:
-        super().__init__(inputs, outputs)
-        self.weight_sigma = nn.Parameter(torch.full_like(self.weight, sigma * inputs**-0.5))
-        self.bias_sigma = nn.Parameter(torch.full_like(self.bias, sigma * inputs**-0.5))
+    def __init__(self, plain: nn.Linear, sigma: float) -> None:
+        """It takes over `plain`'s own parameters as its means, so tied weights stay tied."""
+        inputs, outputs = plain.in_features, plain.out_features
+        super().__init__(inputs, outputs, bias=False)
+        self.weight, self.bias = plain.weight, plain.bias
+        self.weight_sigma = nn.Parameter(torch.full((outputs, inputs), sigma * inputs**-0.5))
+        if self.bias is not None:
+            self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma * inputs**-0.5))
         self.register_buffer("noise", torch.zeros(inputs + outputs))
 
     def forward(self, x: Tensor) -> Tensor:
         of_inputs, of_outputs = self.noise.split([self.in_features, self.out_features])
         weight = self.weight + self.weight_sigma * of_outputs[:, None] * of_inputs
-        return nn.functional.linear(x, weight, self.bias + self.bias_sigma * of_outputs)
+        bias = None if self.bias is None else self.bias + self.bias_sigma * of_outputs
+        return nn.functional.linear(x, weight, bias)
 
 
 def make_noisy(network: nn.Module, sigma: float) -> None:
-    """Swap each linear layer for a noisy one with the same mean weights."""
+    """Swap each trainable linear layer for a noisy one."""
     for name, child in network.named_children():
-        if type(child) is nn.Linear:
-            noisy = NoisyLinear(child.in_features, child.out_features, sigma)
-            noisy.load_state_dict(child.state_dict(), strict=False)
-            setattr(network, name, noisy)
+        if type(child) is nn.Linear and child.weight.requires_grad:
+            setattr(network, name, NoisyLinear(child, sigma))
         else:
             make_noisy(child, sigma)
 

@@ -81,5 +81,9 @@ class Target:
     def follow(self, tau: float) -> None:
         """θ⁻ ← τ θ + (1 - τ) θ⁻."""
         self.weights.vector.lerp_(self.source_weights.vector, tau)
-        for own, source in zip(self.network.buffers(), self.source.buffers(), strict=True):
+        for own, source in zip(_untrained(self.network), _untrained(self.source), strict=True):
             own.copy_(source)
+
+
+def _untrained(network: nn.Module) -> list[Tensor]:
+    return [*network.buffers(), *(p for p in network.parameters() if not p.requires_grad)]

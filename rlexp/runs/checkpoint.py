@@ -99,6 +99,9 @@ class Checkpoint:
             f"repeat the run with: rlexp train --config {self.folder.parent / 'config.yaml'}"
         )
 
+    def names(self) -> set[str]:
+        return self.small.keys() | self.large.keys()
+
     def tensors(self, prefix: str) -> dict[str, Tensor]:
         """The tensors whose names start with `prefix`, for those of no fixed shape."""
         found = {name: tensor for name, tensor in self.small.items() if name.startswith(prefix)}

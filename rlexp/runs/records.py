@@ -27,6 +27,10 @@ class Table:
     def add(self, row: Mapping[str, float]) -> None:
         self.pending.append(",".join(_cell(row.get(name)) for name in self.columns) + "\n")
 
+    @property
+    def has_rows(self) -> bool:
+        return self.length > len(",".join(self.columns)) + 1
+
     def add_lines(self, lines: Iterable[str]) -> None:
         self.pending.extend(lines)
 

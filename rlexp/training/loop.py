@@ -14,7 +14,7 @@ from rlexp.build import build_agent, globals_restored
 from rlexp.config.schema import RunConfig
 from rlexp.envs.batch import Envs
 from rlexp.envs.twins import make_envs
-from rlexp.errors import RunFailed
+from rlexp.errors import RunFailed, UserError
 from rlexp.randomness import derive_seed
 from rlexp.runs import checkpoint
 from rlexp.runs.records import Records
@@ -55,8 +55,7 @@ class Trainer:
         self.agent = build_agent(config, self.envs.spec)
         self.collector = Collector(self.agent, self.envs, stop)
         self.evaluators: dict[bool, Evaluator] = {}
-        self.policy = tensors(self.agent.networks())
-        self.best = {name: torch.zeros_like(tensor) for name, tensor in self.policy.items()}
+        self.best = {name: torch.zeros_like(tensor) for name, tensor in self._policy().items()}
         self.progress = Progress()
         lengths = {}
         if checkpoint.Checkpoint.exists(folder / "checkpoint"):
@@ -102,6 +101,7 @@ class Trainer:
         except Stopped:
             self.save()
             raise
+        self._watch_for_changes(last_time=True)
         self.save()  # before the closing rows, which a longer budget would not have had
         self._log()
         final = self.collector.trace.summary()
@@ -168,14 +168,17 @@ class Trainer:
         if progress.step >= _next_multiple(progress.logged_at, config.log_every):
             self._log()
         if progress.step >= _next_multiple(progress.evaluated_at, config.eval.every):
-            for owner in (self.agent, self.collector):
-                self.agent.executor.watch_for_changes(owner)
+            self._watch_for_changes()
             if config.eval.episodes and self._evaluation_is_affordable():
                 self._keep_if_best(self._evaluate(final=False))
             progress.evaluated_at = progress.step
         overdue = time.monotonic() > self.saved_time + config.checkpoint.seconds
         if overdue or progress.step >= _next_multiple(progress.saved_at, config.checkpoint.every):
             self.save()
+
+    def _watch_for_changes(self, last_time: bool = False) -> None:
+        for owner in (self.agent, self.collector):
+            self.agent.executor.watch_for_changes(owner, last_time)
 
     def _log(self) -> None:
         if means := self.agent.log.take_means():
@@ -213,26 +216,36 @@ class Trainer:
         progress, score = self.progress, result.row()["return_mean"]
         if progress.best_return is None or score >= progress.best_return:
             progress.best_return, progress.best_step = score, progress.step
-            for name, tensor in self.policy.items():
+            for name, tensor in self._policy().items():
                 self.best[name].copy_(tensor)
+
+    def _policy(self) -> dict[str, Tensor]:
+        return tensors(self.agent.networks())
 
     def _state(self) -> dict[str, Tensor]:
         return tensors(self.collector) | tensors(self.best, "best")
 
     def save(self) -> None:
-        if not all(tensor.isfinite().all() for tensor in self.policy.values()):
+        if not all(tensor.isfinite().all() for tensor in self._policy().values()):
             raise RunFailed(f"By step {self.progress.step:,}, the weights became NaN or infinite.")
         self.progress.saved_at, self.saved_time = self.progress.step, time.monotonic()
         state = self._state() | self.envs.histories() | {"torch_random": torch.get_rng_state()}
         values: dict[str, Any] = {
             "progress": asdict(self.progress),
             "records": self.records.secure(),
-            "native": self.agent.executor.native,
+            "native": self.agent.executor.native and not self.agent.executor.reasons(),
         }
         checkpoint.save(self.folder / "checkpoint", state, values)
 
     def _restore(self, saved: checkpoint.Checkpoint) -> dict[str, int]:
-        saved.restore(self._state())
+        state = self._state()
+        for name in saved.names() - state.keys():
+            if name.startswith("agent."):
+                raise UserError(
+                    f"This run can't be resumed exactly: its agent made {name.split(':')[0]} "
+                    "while training. Make every tensor in __init__, and optimise with self.adam."
+                )
+        saved.restore(state)
         torch.set_rng_state(saved.small["torch_random"])
         self.progress = Progress(**saved.values["progress"])
         self.agent.executor.trusted = saved.values["native"]

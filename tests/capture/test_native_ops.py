@@ -129,6 +129,7 @@ EXACT = {
         i.abs().byte() / 255,
     ),
     "counts": lambda x, i: ((x > 0).sum(1), (x > 2).any(), (x > -2).all(0), i.sum(), i.amax(1)),
+    "of_integers": lambda x, i: (i.abs().byte().any(1), i.abs().byte().all(0), i.logsumexp(1)),
     "positions": lambda x, i: (x.argmax(1), x.argmin(0), x.argmax(), i.argmax(1), i.max(0)[1]),
     "cumsum": lambda x, i: (x[:, :16].double().cumsum(1), i[:9].cumsum(0)),
     "factories": lambda x, i: (

@@ -93,7 +93,7 @@ def test_what_cannot_be_replayed_runs_eager_and_names_the_cause(name):
     owner = run(body, native=True)
     assert torch.equal(owner.x, run(body, native=False).x)
     assert owner.executor.name_for(owner) == "eager"
-    assert re.search(cause, owner.executor.reasons()["Owner.step"])
+    assert re.search(cause, *owner.executor.reasons().values())
 
 
 def test_a_sound_function_runs_natively_once_for_each_call():
@@ -173,3 +173,10 @@ def test_a_damaged_cache_file_is_compiled_again(monkeypatch, tmp_path):
         for path in tmp_path.iterdir():
             path.write_bytes(path.read_bytes()[:100])
     assert list(tmp_path.iterdir())
+
+
+def test_a_change_after_the_last_call_fails_the_run():
+    owner = run(lambda self: self.x.mul_(self.scale), native=True)
+    owner.body = lambda self: None
+    with pytest.raises(RunFailed, match="body changed"):
+        owner.executor.watch_for_changes(owner, last_time=True)

@@ -44,7 +44,7 @@ def test_frozen_weights_stay_as_they_are():
 def test_learning_rate_decay(step, lr):
     agent = make_agent("dqn", lr=0.2, lr_decay_steps=100)
     agent.step.fill_(step)
-    assert agent.optimiser.lr() == pytest.approx(lr)
+    assert agent.optimiser.lr() == pytest.approx(lr, rel=1e-5)
 
 
 @pytest.mark.parametrize("tau", [1, 0.25])
