@@ -32,7 +32,7 @@ def test_rewards_are_divided_by_the_deviation_of_their_discounted_sums():
 
 
 def test_noisy_layer_follows_the_factorised_formula():
-    layer, x = NoisyLinear(nn.Linear(4, 3), sigma=0.5), torch.tensor([1.0, -2, 3, 0.5])
+    layer, x = NoisyLinear(torch.nn.Linear(4, 3), sigma=0.5), torch.tensor([1.0, -2, 3, 0.5])
     draw_noise(layer, Random(0))
     normal = Random(0).normal(7)
     of_inputs, of_outputs = (normal.sign() * normal.abs().sqrt()).split([4, 3])
