@@ -229,3 +229,8 @@ class Graph:
         kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
         how = {"reduce": kind} if kept != tuple(shape) else {}
         return self.store(self.temporary(kept, value.dtype), value, shape, **how)
+
+
+def positions(shape: Sequence[int], axis: int) -> Expr:
+    """Each point's index along `axis`."""
+    return load(Ref(None, 0, tuple(shape), tuple(int(i == axis) for i in range(len(shape)))))

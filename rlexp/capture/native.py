@@ -17,7 +17,7 @@ import torch
 import xxhash
 from torch import Tensor
 
-from rlexp.capture.module import CPU, Layout, write_module
+from rlexp.capture.codegen.module import CPU, Layout, write_module
 from rlexp.capture.recorder import Recording
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
@@ -53,7 +53,7 @@ def compile_module(text: str, cpu: CPU) -> bytes:
 
 @cache
 def _compiler_digest() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     return f"{xxhash.xxh3_128_hexdigest(sources)} {llvmlite.__version__} {host()}"
 
 

@@ -7,10 +7,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from rlexp.capture import module, native, tiling
+from rlexp.capture import native
+from rlexp.capture.codegen import module, tiling
 from rlexp.capture.lowering import LOWERINGS
+from rlexp.capture.lowering.pointwise import COMPARISONS, POINTWISE
 from rlexp.capture.native import Program
-from rlexp.capture.pointwise import COMPARISONS, POINTWISE
 from rlexp.capture.recorder import record
 
 SIDES = [1, 2, 3, 5, 8, 11, 16, 24, 33, 64, 70]
@@ -96,6 +97,9 @@ SMOOTH = {
     "max_dim": lambda x, y: x.max(1)[0][:, None] + (x * y).min(0)[0],
     "softmax": lambda x, y: x.softmax(1) + (x * y).log_softmax(0) + x.log_softmax(-1),
     "logsumexp": lambda x, y: (30 * x).logsumexp(1, keepdim=True) + x.logsumexp(0) * y,
+    "layer_norm": lambda x, y: (
+        F.layer_norm(x, y.shape, y, y * y, eps=0.1) + F.layer_norm(x, x.shape, eps=0.1)
+    ),
     "losses": lambda x, y: (
         F.huber_loss(2 * x, y.expand_as(x), reduction="none", delta=0.7)
         + F.huber_loss(x, x * y)

@@ -9,7 +9,8 @@ import pytest
 import torch
 from torch import nn
 
-from rlexp.capture import Executor, captured, executor, native, pointwise
+from rlexp.capture import Executor, captured, executor, native
+from rlexp.capture.lowering import pointwise
 from rlexp.errors import RunFailed
 
 CALLS = 0

@@ -9,11 +9,11 @@ from math import prod
 
 import torch
 
-from rlexp.capture.emitter import Value, constant
-from rlexp.capture.fusion import Kernel
+from rlexp.capture.codegen.emitter import Value, constant
+from rlexp.capture.codegen.fusion import Kernel
+from rlexp.capture.codegen.kernels import PART, KernelWriter, Point, merge_axes
+from rlexp.capture.codegen.tile_plan import plans, whole_power
 from rlexp.capture.ir import Access, Buffer
-from rlexp.capture.kernels import PART, KernelWriter, Point, merge_axes
-from rlexp.capture.tile_plan import plans, whole_power
 
 _LONG_STRIDE = 128  # elements; lines this far apart crowd a few cache sets
 _WORTH_SHARING = 2_000_000  # cycles; waking a thread takes a tenth of this

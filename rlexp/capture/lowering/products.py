@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from rlexp.capture.ir import Expr, Graph, Product, Ref, Unsupported, as_expr, load
+from rlexp.capture.lowering.table import lowers
 
 
 def _contract(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None) -> None:
@@ -29,11 +30,13 @@ def _contract(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None
     g.store(out, value + bias if bias else value)
 
 
+@lowers("mm", "bmm")
 def matrix_product(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None) -> None:
     batch = range(len(out.shape) - 2)
     _contract(g, out, left.view(*batch, -2, None, -1), right.view(*batch, None, -1, -2), bias)
 
 
+@lowers("addmm")
 def addmm(g: Graph, out: Ref, bias: Ref, left: Ref, right: Ref) -> None:
     matrix_product(g, out, left, right, bias)
 
@@ -74,6 +77,7 @@ class _Windows:
         )
 
 
+@lowers("convolution")
 def convolution(g: Graph, out: Ref, x: Ref, weight: Ref, bias: Ref | None, *options: Any) -> None:
     windows = _Windows(x, weight, *options).over_input(g, x, out.shape[2:])
     filters = weight.view(None, 0, None, None, 1, 2, 3)
@@ -82,6 +86,7 @@ def convolution(g: Graph, out: Ref, x: Ref, weight: Ref, bias: Ref | None, *opti
     )
 
 
+@lowers("convolution_backward")
 def convolution_backward(
     g: Graph, out: Any, grad: Ref, x: Ref, weight: Ref, _: Any, *options: Any
 ) -> None:

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from rlexp.capture.fusion import fuse, plan_memory
-from rlexp.capture.kernels import KernelWriter
+from rlexp.capture.codegen.fusion import fuse, plan_memory
+from rlexp.capture.codegen.kernels import KernelWriter
+from rlexp.capture.codegen.tiling import ProductWriter
 from rlexp.capture.lowering import lower
 from rlexp.capture.recorder import Recording
-from rlexp.capture.tiling import ProductWriter
 
 # Adam's moments for dead units decay into denormals, which are slow. They are flushed to zero
 # only during the call, because the same flag would change NumPy, and so the user's env.

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rlexp.capture.emitter import Emitter, Value, constant, identity, powers_of_two
-from rlexp.capture.fusion import Kernel
+from rlexp.capture.codegen.emitter import Emitter, Value, constant, identity, powers_of_two
+from rlexp.capture.codegen.fusion import Kernel
 from rlexp.capture.ir import Access, Buffer, Expr, Statement
 
 _UNROLL = 4  # vectors at a time in a light loop, which hides the latency of each

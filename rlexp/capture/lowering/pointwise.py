@@ -3,9 +3,9 @@
 import operator
 from collections.abc import Callable
 
-from rlexp.capture import maths
 from rlexp.capture.ir import Expr, Unsupported, where
-from rlexp.capture.maths import absolute, exp, maximum, minimum, sigmoid
+from rlexp.capture.lowering import maths
+from rlexp.capture.lowering.maths import absolute, exp, maximum, minimum, sigmoid
 
 
 def _scaled(x: Expr, alpha: Expr | None) -> Expr:

@@ -1,0 +1,82 @@
+"""Ops that read or write at computed positions. Every index is checked."""
+
+from typing import Any
+
+import numpy as np  # for broadcast_shapes: torch's imports SymPy
+import torch
+
+from rlexp.capture.ir import (
+    Expr,
+    Graph,
+    Ref,
+    Unsupported,
+    checked,
+    load,
+    where,
+)
+from rlexp.capture.lowering.table import lowers
+
+
+def _offset(index: Ref, x: Ref, axis: int, wrap: bool) -> Expr:
+    if index.dtype not in (torch.int64, torch.int32):
+        raise Unsupported("it indexes with a mask, so its shapes vary")
+    position, size = load(index).to(torch.int64), x.shape[axis]
+    if wrap:
+        position = where(position < 0, position + size, position)
+    return checked(position, (position >= 0) & (position < size), 0) * x.strides[axis]
+
+
+def _indexed(x: Ref, indices: list[Ref | None]) -> tuple[Ref, Expr]:
+    """x[indices], as a view that the indices don't move, and the offset that they add."""
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    first, last = min(given), max(given)
+    if len(given) <= last - first:
+        raise Unsupported("it indexes axes that aren't adjacent")
+    shape, after = (
+        np.broadcast_shapes(*(i.shape for i in given.values())),
+        len(x.shape) - last - 1,
+    )
+    offsets = [
+        _offset(index.view(*range(len(index.shape)), *[None] * after), x, axis, wrap=True)
+        for axis, index in given.items()
+    ]
+    strides = (*x.strides[:first], *[0] * len(shape), *x.strides[last + 1 :])
+    view = Ref(x.buffer, x.offset, (*x.shape[:first], *shape, *x.shape[last + 1 :]), strides)
+    return view, sum(offsets[1:], offsets[0])
+
+
+lowers("index")(lambda g, out, x, indices: g.store(out, load(*_indexed(x, indices))))
+
+
+@lowers("index_put", "_index_put_impl")
+def _index_put(
+    g: Graph, out: Ref, x: Ref, indices: Any, values: Ref, add: bool = False, _: Any = None
+) -> None:
+    if out != x:
+        g.store(out, x)
+    view, offset = _indexed(out, indices)
+    g.store(view, values, index=offset, accumulate=add)
+
+
+def _along(x: Ref, axis: int, index: Ref) -> tuple[Ref, Expr]:
+    if not (x.shape and index.shape):
+        raise Unsupported("it gathers from a scalar")
+    view = x.narrow(axis, 0, 1, step=0)._replace(shape=index.shape)
+    return view, _offset(index, x, axis, wrap=False)
+
+
+lowers("gather")(lambda g, out, x, axis, index, **_: g.store(out, load(*_along(x, axis, index))))
+
+
+@lowers("scatter")
+def _scatter(
+    g: Graph, out: Ref, x: Ref, axis: int, index: Ref, source: Any, add: bool = False
+) -> None:
+    if out != x:
+        g.store(out, x)
+    view, offset = _along(out, axis, index)
+    source = source._replace(shape=index.shape) if isinstance(source, Ref) else source
+    g.store(view, source, index=offset, accumulate=add)
+
+
+lowers("scatter_add")(lambda *args: _scatter(*args, add=True))
