@@ -3,7 +3,6 @@
 defaults:
   - override /algo: rainbow
   - override /env: cartpole_v1
-steps: 10_000  # short enough that the parts still matter
 cases:
   - label=rainbow
   - label=no_double algo.double=false

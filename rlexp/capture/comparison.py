@@ -23,6 +23,14 @@ def nudged(tensors: list[Tensor], seed: int) -> Iterator[None]:
             array[:] = original
 
 
+def nearly_tied(scores: Tensor) -> bool:
+    """Whether rounding could decide which is largest along the last axis."""
+    if not scores.is_floating_point() or scores.shape[-1:] < (2,):
+        return False
+    first, second = scores.topk(2).values.unbind(-1)
+    return bool((first - second <= 1e-5 * first.abs()).any())
+
+
 def agree(before: Tensor, expected: Tensor, actual: Tensor) -> bool:
     old, wanted, got = (tensor.numpy().ravel() for tensor in (before, expected, actual))
     if not expected.is_floating_point() or np.array_equal(wanted, got):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from rlexp.capture.comparison import agree, nudged
+from rlexp.capture.comparison import agree, nearly_tied, nudged
 from rlexp.capture.python_state import PythonState
 from rlexp.errors import RunFailed
 
@@ -159,9 +159,11 @@ class Function:
     def _turns_on_rounding(
         self, recording: "Recording", before: list[Tensor], replayed: list[Tensor]
     ) -> bool:
-        """Whether the replay disagrees even with itself when its inputs change in the last digit,
-        as at a tied argmax. A mismatch then says nothing."""
+        """Whether an argmax was tied, or the replay disagrees even with itself when its inputs
+        change in the last digit. A mismatch then says nothing."""
         assert self.program
+        if any(map(nearly_tied, recording.choices)):
+            return True
         writes, sensitive = recording.writes, False
         for attempt in range(_NUDGES):
             writes.undo()

@@ -14,6 +14,7 @@ from rlexp.capture.ir import Buffer, Ref
 aten = torch.ops.aten
 _HOST_READS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "item"}
 _ONLY_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_chunk"}
+_CHOICES = {"argmax": 1, "max": 1, "argmin": -1, "min": -1}
 _LARGEST_LITERAL = 256  # elements of a torch.tensor([...]) that is made inside the function
 
 
@@ -59,6 +60,9 @@ class Recording(TorchDispatchMode):
         self.buffers: dict[int, Buffer] = {}
         self.storages: list[Any] = []  # by buffer number; held, so that no address is used twice
         self.writes = Writes()
+        self.choices: list[
+            Tensor
+        ] = []  # each tensor in which it found the largest of the last axis
         self.problem: str | None = None
 
     @classmethod
@@ -82,6 +86,8 @@ class Recording(TorchDispatchMode):
             if op._schema.is_mutable and isinstance(inputs[0], Ref) and inputs[0].buffer.external:
                 self.writes.note(args[0], args[1] if "index_put" in name else None)
             result = op(*args, **kwargs)
+            if name in _CHOICES and len(args) > 1 and isinstance(args[1], int):
+                self.choices.append(args[0].detach().movedim(args[1], -1) * _CHOICES[name])
             if name == "_local_scalar_dense":
                 self.problem = "it reads a tensor on the host (.item(), or an `if` on a tensor)"
             self.ops.append(Op(name, self._refs(result, external=False), inputs, options))

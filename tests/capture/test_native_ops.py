@@ -352,7 +352,7 @@ def test_threads_change_no_bit_of_the_result(monkeypatch, threads):
     for count in (1, threads):
         recording.writes.undo()
         program = Program(recording, count)
-        assert program.run(2, None) == 2
+        assert program.run(100, None) == 100  # often enough for a race to show
         results.append([total.clone() for total in totals])
     assert max(map(len, program.stages)) == threads
     assert all(map(torch.equal, *results))

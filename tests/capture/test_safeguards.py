@@ -181,3 +181,14 @@ def test_a_change_after_the_last_call_fails_the_run():
     owner.body = lambda self: None
     with pytest.raises(RunFailed, match="body changed"):
         owner.executor.watch_for_changes(owner, last_time=True)
+
+
+def test_a_tie_that_rounding_breaks_either_way_is_no_mismatch(monkeypatch):
+    """Saturated scores don't move with their inputs, so only the tie itself gives it away."""
+    monkeypatch.setitem(
+        pointwise.POINTWISE, "sign", lambda x: (x > 0).to(x.dtype) + (x > 1.5).to(x.dtype) * 2e-7
+    )
+    monkeypatch.setattr(native, "_compiler_digest", lambda: "rounding another way")
+    scores = torch.tensor([1.0, 2.0])
+    owner = run(lambda self: self.done.copy_(scores.sign().argmax(0)), native=True)
+    assert owner.executor.reasons() == {}

@@ -12,7 +12,7 @@ class Shrinking(DQN):
     now = 0
 
     def learn(self, step, episode_ended):
-        if step > 150:
+        if step > 170:
             self.now = step
         super().learn(step, episode_ended)
 
