@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
 from rlexp.algos.agent import Context
@@ -35,6 +36,7 @@ class PolicyGradient(OnPolicy):
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self.actor_optimiser = self.adam(self.actor, settings.lr)
+        self.typical_weight = torch.zeros(())
         if settings.weight in ("q", "advantage"):
             self.q = action_value_network(context.builder, self.spec, settings.critic_hidden)
             self.q_optimiser = self.adam(self.q, settings.critic_lr)
@@ -61,13 +63,19 @@ class PolicyGradient(OnPolicy):
         self.q_optimiser.minimise(rollout.mean((q - target) ** 2))
         return (q if kind == "q" else q - value).detach()
 
+    def variance(self, weights: Tensor) -> Tensor:
+        """About the mean of some 20 updates: within one episode, its return doesn't vary at all."""
+        share = (1 / (self.actor_optimiser.steps + 1)).clamp(min=0.05).float()
+        self.typical_weight.lerp_(self.buffer.mean(weights), share)
+        return self.buffer.mean((weights - self.typical_weight) ** 2)
+
     def actor_loss(self, batch: Transition) -> Tensor:
         weights, policy = self.weights(batch), self.actor(batch.obs)
         entropy = self.buffer.mean(policy.entropy())
         loss = -self.buffer.mean(self.standardised(weights) * policy.log_prob(batch.action))
         if self.settings.entropy_bonus:
             loss = loss - self.settings.entropy_bonus * entropy
-        self.log(entropy=entropy, weight_variance=self.buffer.variance(weights))
+        self.log(entropy=entropy, weight_variance=self.variance(weights))
         return loss * self.buffer.count if self.settings.summed else loss
 
     def update(self, size: int) -> None:

@@ -185,3 +185,12 @@ def test_padding_never_changes_an_update(name, settings, spec):
 @pytest.mark.parametrize("weight", ["return", "reward_to_go", "baseline", "q", "advantage"])
 def test_by_default_a_longer_episode_counts_for_more(weight):
     assert make_agent("actor_critic", weight=weight).settings.summed
+
+
+def test_the_weights_variance_counts_differences_between_episodes():
+    agent = make_agent("reinforce", weight="return")
+    for reward in (2, 6):
+        agent.log.take_means()
+        fill(agent.buffer, steps([[1, 0]], [0], [reward], [[0, 1]], [0]))
+        agent.learn(1, episode_ended=True)
+    assert agent.log.take_means()["weight_variance"] == approx((6 - 4) ** 2)
