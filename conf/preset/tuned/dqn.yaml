@@ -13,8 +13,8 @@ cartpole: &cartpole
 cartpole_v1: *cartpole
 acrobot:
   algo:
-    {lr: 2e-3, batch_size: 128, train_every: 4, target_every: 200, n_step: 4, epsilon: 0.01,
-     normalise_observations: true}
+    {batch_size: 128, buffer_size: 50_000, target_every: 50, epsilon: 0.05,
+     epsilon_decay_steps: 10%, normalise_observations: true}
   env: {reward_scale: 0.1}
 mountaincar:
   steps: 60_000
@@ -24,9 +24,10 @@ mountaincar:
   env: {reward_scale: 0.1}
 lunarlander:
   algo:
-    {gamma: 0.995, lr: 2e-3, batch_size: 128, train_every: 4, target_every: 200, n_step: 4,
-     epsilon: 0.05, normalise_observations: true}
+    {gamma: 0.995, lr: 2e-3, target_every: 200, n_step: 5, epsilon: 0.05, loss: huber,
+     normalise_observations: true}
   env: {reward_scale: 0.1}
+  network: {activation: silu}
 minatar:
   steps: 250_000
   algo:

@@ -20,10 +20,9 @@ lunarlander:
   steps: 250_000
   algo: {lr: 2e-3, critic_lr: 2e-3, gamma: 0.995, gae_lambda: 0.97}
 pendulum:
-  steps: 50_000
+  steps: 100_000
   algo:
-    {lr: 2e-3, critic_lr: 2e-3, gamma: 0.95, gae_lambda: 0.9, rollout_steps: 128, batch_size: 64,
-     noise_correlation: 0.5}
+    {lr: 7e-4, critic_lr: 2e-3, gamma: 0.95, gae_lambda: 0.9, batch_size: 64, noise_correlation: 0.5}
   network: {activation: relu}
 mountaincar_continuous:
   steps: 10_000

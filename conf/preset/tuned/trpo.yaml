@@ -11,7 +11,7 @@ acrobot:
   steps: 50_000
   algo: {max_kl: 0.02}
 mountaincar:
-  steps: 50_000
+  steps: 100_000
   algo: {max_kl: 0.02, critic_lr: 3e-3, gae_lambda: 0.97, batch_size: 64, noise_correlation: 0.8}
 lunarlander:
   steps: 198_656  # the whole rollouts within 200,000
