@@ -23,7 +23,7 @@ from rlexp.spec import Spec
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
 _TYPICAL_EPISODE = 500  # steps; turns a budget in episodes into steps when there is no time limit
-_EVALUATION = {"every": "5%", "max_share": 0.2}
+_EVALUATION = {"every": "5%", "max_share": 0.15}
 _NATURE_CNN_MINIMUM = 36  # pixels
 
 

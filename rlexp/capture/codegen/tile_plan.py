@@ -29,8 +29,15 @@ def _parts(size: int, tile: int) -> list[tuple[int, int]]:
     return [(n, part) for n, part in ((size // tile, tile), (1, size % tile)) if n and part]
 
 
+def _fetch_cycles(panel_bytes: int, convolution: bool) -> float:
+    """For one vector. A convolution's windows crowd the panel out of the nearest cache."""
+    if panel_bytes > _CACHE_BYTES:
+        return 2.5
+    return 1.5 if convolution and panel_bytes > _CACHE_BYTES // 32 else 0.5
+
+
 def _tiles(
-    rows: int, vectors: int, registers: int, line_bytes: int
+    rows: int, vectors: int, registers: int, line_bytes: int, convolution: bool
 ) -> Iterator[tuple[float, int, int]]:
     """Each tile that fits the registers, after its cycles for one step of the whole sum.
 
@@ -38,7 +45,7 @@ def _tiles(
     """
     for height, width in combinations(range(1, min(rows, 12) + 1), (1, 2, 4, 8)):
         if (height + (height > 1)) * width < registers:
-            fetch = 0.5 if width * line_bytes <= _CACHE_BYTES else 2.5  # cycles for a vector
+            fetch = _fetch_cycles(width * line_bytes, convolution)
             cycles = sum(
                 m * n * (max(h * whole_power(w) / 2, w * fetch, _FMA_LATENCY) + (h + w) / 8)
                 for (m, h), (n, w) in combinations(_parts(rows, height), _parts(vectors, width))
@@ -69,9 +76,13 @@ def plans(
         for row in row_axes or [-1]:
             rows = sizes.get(row, 1)
             across = -(-sizes[column] // lanes)
-            cycles, height, width = min(_tiles(rows, across, registers, terms * lanes * 4))
+            cycles, height, width = min(
+                _tiles(rows, across, registers, terms * lanes * 4, len(depth) > 1)
+            )
             cycles *= terms * points / rows / sizes[column]
             # Rows that lie far apart each take a cache line, of which one number is used.
             if row_axes and min(numbers.strides[row], numbers.strides[max(depth)]) > 4:
                 cycles *= 1.5
+            elif row_axes and len(depth) > 1 and numbers.strides[row] > 64:
+                cycles *= 1.25
             yield TilePlan(cycles + moving, side, column, row, height, width)
