@@ -11,6 +11,7 @@ from rlexp.errors import UserError
 from rlexp.plugins import require_trust
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder
+from rlexp.state import tensors
 
 _FREE_TO_CHANGE = ("steps", "episodes", "checkpoint.every", "checkpoint.seconds", "tensorboard")
 
@@ -29,6 +30,9 @@ def prepare_resume(
         config = RunConfig.from_dict(merge(old, changes))
         if _has_work_left(run, old, config):
             work[run] = resolver.check(config)
+            if Checkpoint.exists(run.path / "checkpoint"):  # the user's code may have changed
+                state = tensors(resolver.agent(config), "agent")
+                Checkpoint(run.path / "checkpoint").require_fit(state, all_of="agent.")
     for run, checked in work.items():
         info = run.info()
         with run.lock():

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from rlexp.algos.agent import Agent
 from rlexp.build import build_agent
 from rlexp.config.compose import Composed, merge
 from rlexp.config.files import ConfigFiles
@@ -86,8 +87,11 @@ class Resolver:
             require_extra("tensorboard", "tensorboard")
         key = config.model_dump_json(include={"algo", "env", "network", "device"})
         if key not in self._buffer_bytes:
-            self._buffer_bytes[key] = build_agent(config, self._spec(config.env)).buffer.bytes
+            self._buffer_bytes[key] = self.agent(config).buffer.bytes
         return Checked(config, self._buffer_bytes[key])
+
+    def agent(self, config: RunConfig) -> Agent:
+        return build_agent(config, self._spec(config.env))
 
     def _spec(self, settings: EnvSettings) -> Spec:
         key = settings.model_dump_json(exclude={"twin"})

@@ -99,9 +99,6 @@ class Checkpoint:
             f"repeat the run with: rlexp train --config {self.folder.parent / 'config.yaml'}"
         )
 
-    def names(self) -> set[str]:
-        return self.small.keys() | self.large.keys()
-
     def tensors(self, prefix: str) -> dict[str, Tensor]:
         """The tensors whose names start with `prefix`, for those of no fixed shape."""
         found = {name: tensor for name, tensor in self.small.items() if name.startswith(prefix)}
@@ -111,16 +108,31 @@ class Checkpoint:
                 self._read_blocks(name, found[name])
         return found
 
-    def restore(self, targets: Mapping[str, Tensor]) -> None:
-        """Copy saved values into tensors that exist, so captured code still points at them."""
+    def _shapes(self) -> dict[str, list[int]]:
+        large = {name: entry["shape"] for name, entry in self.large.items()}
+        return large | {name: list(tensor.shape) for name, tensor in self.small.items()}
+
+    def require_fit(self, targets: Mapping[str, Tensor], all_of: str | None = None) -> None:
+        """Each target was saved with its shape, and all that was saved under `all_of` has one."""
+        shapes = self._shapes()
         for name, target in targets.items():
-            saved = self.small.get(name)
-            shape = self.large.get(name, {}).get("shape") if saved is None else list(saved.shape)
-            if shape != list(target.shape):
+            if (shape := shapes.get(name)) != list(target.shape):
                 raise UserError(
                     f"The checkpoint in {self.folder} doesn't fit this config and code: {name} "
                     f"has shape {list(target.shape)} here and {shape or 'is missing'} there."
                 )
+        for name in sorted(shapes.keys() - targets.keys()):
+            if all_of and name.startswith(all_of):
+                raise UserError(
+                    f"The checkpoint in {self.folder} holds {name.split(':')[0]}, which a new agent "
+                    "lacks. Make every tensor in __init__, and optimise with self.adam."
+                )
+
+    def restore(self, targets: Mapping[str, Tensor], all_of: str | None = None) -> None:
+        """Copy saved values into tensors that exist, so captured code still points at them."""
+        self.require_fit(targets, all_of)
+        for name, target in targets.items():
+            saved = self.small.get(name)
             if saved is None:
                 saved = target.cpu().contiguous()
                 self._read_blocks(name, saved)

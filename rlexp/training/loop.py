@@ -14,7 +14,7 @@ from rlexp.build import build_agent, globals_restored
 from rlexp.config.schema import RunConfig
 from rlexp.envs.batch import Envs
 from rlexp.envs.twins import make_envs
-from rlexp.errors import RunFailed, UserError
+from rlexp.errors import RunFailed
 from rlexp.randomness import derive_seed
 from rlexp.runs import checkpoint
 from rlexp.runs.records import Records
@@ -238,14 +238,7 @@ class Trainer:
         checkpoint.save(self.folder / "checkpoint", state, values)
 
     def _restore(self, saved: checkpoint.Checkpoint) -> dict[str, int]:
-        state = self._state()
-        for name in saved.names() - state.keys():
-            if name.startswith("agent."):
-                raise UserError(
-                    f"This run can't be resumed exactly: its agent made {name.split(':')[0]} "
-                    "while training. Make every tensor in __init__, and optimise with self.adam."
-                )
-        saved.restore(state)
+        saved.restore(self._state(), all_of="agent.")
         torch.set_rng_state(saved.small["torch_random"])
         self.progress = Progress(**saved.values["progress"])
         self.agent.executor.trusted = saved.values["native"]

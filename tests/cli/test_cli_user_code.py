@@ -26,6 +26,7 @@ def test_a_branch_on_a_python_value_is_honoured():
 def test_state_that_a_resume_would_lose_is_refused(cli):
     run = rlexp.train("experiment=smoke algo.agent=cli.variants:WithTorchOptimiser steps=110")
     assert "self.adam" in cli(f"resume {run.path} steps=120 --import cli.variants", expect=2).err
+    assert rlexp.load(run.path).info == run.info
 
 
 def test_a_torso_keeps_its_structure_and_cannot_change_the_buffer():
