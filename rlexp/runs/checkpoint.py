@@ -82,9 +82,11 @@ class Checkpoint:
         if not self.exists(folder):
             raise UserError(f"{folder.parent} has no checkpoint.")
         try:
-            with safetensors.safe_open(folder / "state.safetensors", "pt") as file:
-                metadata, names = file.metadata(), file.keys()
-                self.small = {name: file.get_tensor(name) for name in names}
+            # Read in one go: safe_open opens the path twice, and a live run may replace it.
+            content = (folder / "state.safetensors").read_bytes()
+            self.small = safetensors.torch.load(content)
+            metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+            metadata = metadata["__metadata__"]
             header = json.loads(metadata["rlexp"])
             check_format(header, folder)
             if metadata["digest"] != _digest(self.small, metadata["rlexp"]):
@@ -124,8 +126,8 @@ class Checkpoint:
         for name in sorted(shapes.keys() - targets.keys()):
             if all_of and name.startswith(all_of):
                 raise UserError(
-                    f"The checkpoint in {self.folder} holds {name.split(':')[0]}, which a new agent "
-                    "lacks. Make every tensor in __init__, and optimise with self.adam."
+                    f"The checkpoint in {self.folder} holds {name.split(':')[0]}, which a new "
+                    "agent lacks. Make every tensor in __init__, and optimise with self.adam."
                 )
 
     def restore(self, targets: Mapping[str, Tensor], all_of: str | None = None) -> None:
