@@ -5,7 +5,6 @@ blocks that are named by their content, so only those that changed are written a
 """
 
 import json
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import safetensors
 import safetensors.torch
 import torch
 import xxhash
+import zstandard
 from torch import Tensor
 
 from rlexp.errors import UserError
@@ -50,9 +50,7 @@ def save(folder: Path, tensors: Mapping[str, Tensor], values: dict[str, Any]) ->
         if tensor.nbytes <= BLOCK_BYTES // 4:
             small[name] = tensor.clone()  # safetensors refuses views of one storage
             continue
-        # Pixels shrink many times over; floats hardly do, so they are stored as they are.
-        level = int(tensor.dtype.itemsize == 1)
-        blocks = [_save_block(store, block, level) for block in _blocks(tensor)]
+        blocks = [_save_block(store, block) for block in _blocks(tensor)]
         large[name] = {"shape": list(tensor.shape), "dtype": str(tensor.dtype), "blocks": blocks}
     text = json.dumps({"format": FORMAT, "values": values, "large": large})
     content = safetensors.torch.save(small, {"rlexp": text, "digest": _digest(small, text)})
@@ -63,12 +61,12 @@ def save(folder: Path, tensors: Mapping[str, Tensor], values: dict[str, Any]) ->
             path.unlink()
 
 
-def _save_block(store: Path, block: np.ndarray, level: int) -> str | None:
+def _save_block(store: Path, block: np.ndarray) -> str | None:
     if not block.max():
         return None
     name = xxhash.xxh3_128_hexdigest(block.data)
     if not (store / name).exists():
-        write_atomically(store / name, zlib.compress(block.data, level))
+        write_atomically(store / name, zstandard.compress(block.data, level=1))
     return name
 
 
@@ -146,11 +144,11 @@ class Checkpoint:
             for block, digest in zip(_blocks(target), self.large[name]["blocks"], strict=True):
                 if digest is not None:
                     packed = (self.folder / "blocks" / f"{int(digest, 16):032x}").read_bytes()
-                    data = zlib.decompressobj().decompress(packed, len(block))
+                    data = zstandard.ZstdDecompressor().stream_reader(packed).read(len(block))
                     if xxhash.xxh3_128_hexdigest(data) != digest:
                         raise ValueError(f"block {digest} doesn't match its checksum")
                     block[:] = np.frombuffer(data, np.uint8)
                 elif block.max():  # writing zeros over zeros would take up memory
                     block[:] = 0
-        except (OSError, ValueError, zlib.error) as error:
+        except (OSError, ValueError, zstandard.ZstdError) as error:
             raise self._damaged(error) from None
