@@ -12,6 +12,7 @@ from rlexp.plugins import require_trust
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder
 from rlexp.state import tensors
+from rlexp.training.python_values import restorers
 
 _FREE_TO_CHANGE = ("steps", "episodes", "checkpoint.every", "checkpoint.seconds", "tensorboard")
 
@@ -31,8 +32,9 @@ def prepare_resume(
         if _has_work_left(run, old, config):
             work[run] = resolver.check(config)
             if Checkpoint.exists(run.path / "checkpoint"):  # the user's code may have changed
-                state = tensors(resolver.agent(config), "agent")
-                Checkpoint(run.path / "checkpoint").require_fit(state, all_of="agent.")
+                agent, checkpoint = resolver.agent(config), Checkpoint(run.path / "checkpoint")
+                checkpoint.require_fit(tensors(agent, "agent"), all_of="agent.")
+                restorers(agent, checkpoint)
     for run, checked in work.items():
         info = run.info()
         with run.lock():

@@ -50,9 +50,12 @@ class Executor:
     def python_changed(self, what: str) -> None:
         """Any recording may have relied on the old value, so all run eager from here on."""
         if self.native and self.functions:
-            self.native, self.eager_because = False, f"Python state changes as it runs ({what})"
-            for function in self.functions:
-                function.program = None
+            self.stay_eager(f"Python state changes as it runs ({what})")
+
+    def stay_eager(self, cause: str) -> None:
+        self.native, self.eager_because = False, cause
+        for function in self.functions:
+            function.program = None
 
     def watch_for_changes(self, owner: object, last_time: bool = False) -> None:
         """Have its functions checked on their next call if its Python values have changed."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rlexp.build import build_agent, globals_restored
+from rlexp.capture.python_state import PythonState
 from rlexp.config.schema import RunConfig
 from rlexp.envs.batch import Envs
 from rlexp.envs.twins import make_envs
@@ -22,6 +23,7 @@ from rlexp.state import tensors
 from rlexp.stopping import Stop, Stopped
 from rlexp.training.collector import TRACE_ROWS, Collector
 from rlexp.training.evaluator import Evaluation, Evaluator
+from rlexp.training.python_values import changed_values, restorers
 
 _RECENT_EPISODES = 10
 _REPORT_SECONDS = 0.2
@@ -53,6 +55,7 @@ class Trainer:
         self.config, self.folder, self.stop = config, folder, stop
         self.envs = make_envs(config.env, config.env.num_envs, derive_seed(config.seed, "envs"))
         self.agent = build_agent(config, self.envs.spec)
+        self.python_at_start = PythonState(self.agent, generators=True)
         self.collector = Collector(self.agent, self.envs, stop)
         self.evaluators: dict[bool, Evaluator] = {}
         self.best = {name: torch.zeros_like(tensor) for name, tensor in self._policy().items()}
@@ -230,12 +233,15 @@ class Trainer:
             raise RunFailed(f"By step {self.progress.step:,}, the weights became NaN or infinite.")
         self.progress.saved_at, self.saved_time = self.progress.step, time.monotonic()
         state = self._state() | self.envs.histories() | {"torch_random": torch.get_rng_state()}
+        python, arrays = changed_values(self.agent, self.python_at_start)
         values: dict[str, Any] = {
             "progress": asdict(self.progress),
             "records": self.records.secure(),
             "native": self.agent.executor.native and not self.agent.executor.reasons(),
+            "eager_because": self.agent.executor.eager_because,
+            "python": python,
         }
-        checkpoint.save(self.folder / "checkpoint", state, values)
+        checkpoint.save(self.folder / "checkpoint", state | arrays, values)
 
     def _restore(self, saved: checkpoint.Checkpoint) -> dict[str, int]:
         saved.restore(self._state(), all_of="agent.")
@@ -246,6 +252,10 @@ class Trainer:
             self.progress.inexact_resumes.append(self.progress.step)
             self.agent.buffer.cut_episodes()
             self._start_episodes()
+        for restore in restorers(self.agent, saved):
+            restore()
+        if saved.values["python"] and (cause := saved.values["eager_because"]):
+            self.agent.executor.stay_eager(cause)  # or it would round unlike an unbroken run
         return saved.values["records"]
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from cli.harness import assert_same_run
 
 import rlexp
 from rlexp.runs.checkpoint import Checkpoint
@@ -27,6 +28,25 @@ def test_state_that_a_resume_would_lose_is_refused(cli):
     run = rlexp.train("experiment=smoke algo.agent=cli.variants:WithTorchOptimiser steps=110")
     assert "self.adam" in cli(f"resume {run.path} steps=120 --import cli.variants", expect=2).err
     assert rlexp.load(run.path).info == run.info
+
+
+@pytest.mark.parametrize("agent", ["PlainPython", "Switching"])
+def test_python_values_and_generators_resume_exactly(cli, agent):
+    line = f"train experiment=smoke algo.agent=cli.variants:{agent}"
+    cli(f"{line} steps=300 hydra.run.dir=whole")
+    cli(f"{line} steps=210 hydra.run.dir=cut")
+    cli("resume cut steps=211 --import cli.variants")
+    cli("resume cut steps=300 --import cli.variants")
+    assert_same_run("whole", "cut")
+
+
+def test_a_python_value_that_no_checkpoint_holds_is_refused_by_name(cli, monkeypatch):
+    run = rlexp.train("experiment=smoke algo.agent=cli.variants:Hoarding steps=110")
+    resume = f"resume {run.path} steps=120 --import cli.variants"
+    assert 'transient = ("ends",)' in cli(resume, expect=2).err
+    assert rlexp.load(run.path).info == run.info
+    monkeypatch.setattr("cli.variants.Hoarding.transient", ("ends",), raising=False)
+    assert "Finished 120 steps" in cli(resume).out
 
 
 def test_a_torso_keeps_its_structure_and_cannot_change_the_buffer():

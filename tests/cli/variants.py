@@ -1,5 +1,8 @@
 """Users' code that is natural to write and easy to get quietly wrong."""
 
+import random
+
+import numpy as np
 import torch
 from torch import nn
 
@@ -20,6 +23,53 @@ class Shrinking(DQN):
         super().update()
         if self.now % 50 == 25:
             self.optimiser.weights.vector.mul_(0.5)
+
+
+class PlainPython(DQN):
+    """Explores as tutorials do: with counters, a NumPy table and any generator at hand."""
+
+    calls = 0
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.rates, self.tried = {"epsilon": 1.0}, np.zeros(2)
+        self.generator, self.dice_cup = np.random.default_rng(0), random.Random(0)
+
+    def act(self, obs):
+        action, max_q = super().act(obs)
+        self.calls += 1
+        self.rates["epsilon"] *= 0.999
+        roll = random.random() + np.random.rand() + self.generator.random()  # noqa: NPY002
+        if (roll + self.dice_cup.random()) % 1 < self.rates["epsilon"] and self.calls % 7:
+            action = torch.tensor([self.tried.argmin()])
+        self.tried[action.item()] += 1
+        return action, max_q
+
+
+class Switching(DQN):
+    """Changes a Python value once, after many native calls."""
+
+    shrink = 1.0
+
+    def learn(self, step, episode_ended):
+        if step == 150:
+            self.shrink = 0.999
+        super().learn(step, episode_ended)
+
+    def update(self):
+        super().update()
+        self.optimiser.weights.vector.mul_(self.shrink)
+
+
+class Hoarding(DQN):
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.ends = set()
+
+    def learn(self, step, episode_ended):
+        if episode_ended:
+            self.ends.add(step)
+        super().learn(step, episode_ended)
 
 
 class WithTorchOptimiser(DQN):
