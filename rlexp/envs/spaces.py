@@ -36,6 +36,20 @@ def _is_image(space: spaces.Box) -> bool:
     return len(space.shape) in (3, 4) and min(_sides(space.shape)) >= 5
 
 
+def _has_byte_pixels(space: spaces.Space) -> bool:
+    if not isinstance(space, spaces.Box):
+        return False
+    return _is_image(space) and space.dtype == np.uint8 and space.high.max() == 255
+
+
+def _divisors(space: spaces.Space) -> np.ndarray:
+    """For each number of the flattened space: 255 for a pixel, else 1."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return np.concatenate([_divisors(part) for part in parts])
+    return np.full(spaces.flatdim(space), 255 if _has_byte_pixels(space) else 1, np.float32)
+
+
 class Observations:
     """Images become channel-first and keep their bytes. All else becomes a flat float vector."""
 
@@ -48,9 +62,9 @@ class Observations:
         elif not space.is_np_flattenable:
             raise UserError(f"Observations in {space} have no fixed size. Add a wrapper that pads.")
         else:
-            self.shape = (spaces.flatdim(space),)
+            self.shape, divisors = (spaces.flatdim(space),), _divisors(space)
             plain = isinstance(space, spaces.Box) and len(space.shape) == 1
-            self.encode = np.asarray if plain else partial(spaces.flatten, space)
+            self.encode = np.asarray if plain else lambda obs: spaces.flatten(space, obs) / divisors
 
     def _set_up_image(self, space: spaces.Box) -> None:
         sides, channels_last = _sides(space.shape), _channels_last(space.shape)
@@ -59,7 +73,7 @@ class Observations:
         self.encode = lambda obs: reorder(obs).reshape(shape)
         if space.dtype == np.bool_ or (space.dtype == np.uint8 and space.high.max() == 1):
             self.dtype = torch.bool
-        elif space.dtype == np.uint8 and space.high.max() == 255:
+        elif _has_byte_pixels(space):
             self.dtype = torch.uint8
 
 

@@ -82,6 +82,12 @@ def test_discrete_observations_are_one_hot_from_their_start():
     assert np.array_equal([encode(value) for value in (-1, 0, 1)], np.eye(3))
 
 
+def test_pixels_inside_a_dict_are_scaled_like_any_others():
+    space = Dict(a=Box(0, 255, (1,), np.uint8), b=Tuple([Discrete(2), pixels(8, 8, 3)]))
+    encoded = Observations(space).encode({"a": [255], "b": (1, np.full((8, 8, 3), 51, np.uint8))})
+    np.testing.assert_allclose(encoded, [255, 0, 1, *[0.2] * 192])
+
+
 def test_the_order_of_dict_keys_does_not_matter():
     encode = Observations(Dict(a=Box(0, 9, (1,)), b=Box(0, 9, (1,)))).encode
     assert encode({"a": [1], "b": [2]}).tolist() == encode({"b": [2], "a": [1]}).tolist() == [1, 2]
