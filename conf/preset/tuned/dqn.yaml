@@ -12,10 +12,12 @@ cartpole: &cartpole
   algo: {lr: 2e-3, target_every: 100, n_step: 3, normalise_observations: true}
 cartpole_v1: *cartpole
 acrobot:
+  steps: 50_000
   algo:
-    {batch_size: 128, buffer_size: 50_000, target_every: 50, epsilon: 0.05,
-     epsilon_decay_steps: 10%, normalise_observations: true}
+    {lr: 3e-3, batch_size: 128, buffer_size: 50_000, train_every: 1, target_every: 50,
+     epsilon: 0.05, epsilon_decay_steps: 10%, normalise_observations: true}
   env: {reward_scale: 0.1}
+  network: {hidden: [64, 64, 64], activation: silu}
 mountaincar:
   steps: 60_000
   algo:
