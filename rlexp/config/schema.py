@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, SerializeAsAny, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from rlexp.algos.agent import Agent, AgentSettings
 from rlexp.algos.off_policy import OffPolicySettings
@@ -27,6 +34,13 @@ class EvalSettings(Settings):
     bias_episodes: Count = 5
     max_steps: PositiveCount = 30_000  # of an episode that has no time limit
     max_share: Positive | None = None  # skip evaluations that would cost more of the run
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _not_a_switch(cls, every: Any) -> Any:
+        if not every:
+            raise ValueError("should be a number of steps. For no evaluation, set eval.episodes=0")
+        return every
 
 
 class CheckpointSettings(Settings):

@@ -23,6 +23,7 @@ OF_ANY_RUN = {
     "~algo": "no algo null",
     "algo.gamma=1.5": "algo.gamma=1.5 won't do: it should be less than or equal to 1",
     "steps=1.5": "steps=1.5 won't do: it should be a valid integer",
+    "eval.every=0": "For no evaluation, set eval.episodes=0",
     "steps=0": "steps=0 won't do",
     "steps=": "steps= won't do",
     "steps=10 episodes=10": "either steps or episodes",
