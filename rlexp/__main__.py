@@ -7,11 +7,8 @@ from rlexp.cli import main
 
 
 def run() -> None:
-    # Importing torch makes a million objects that all stay. Searching them for garbage, as they
-    # come and again at exit, would take a tenth of a short run.
-    gc.set_threshold(200_000)
     status = main()
-    gc.freeze()
+    gc.freeze()  # spares a search for garbage on the way out
     sys.exit(status)
 
 

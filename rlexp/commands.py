@@ -1,11 +1,12 @@
 """What each subcommand does and prints. Each imports only what it needs, and returns its status."""
 
+import gc
 import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,21 @@ from rlexp.runs.folder import RunFolder, find_runs, read_mapping, resume_command
 FAILED, INTERRUPTED = 1, 130
 
 
+@contextmanager
+def _large_imports() -> Iterator[None]:
+    """Their objects all stay, and searching them for garbage would take a tenth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def train(arguments: Namespace) -> int:
-    from rlexp.config.compose import Composer
-    from rlexp.launch import Request, train_one
+    with _large_imports():
+        from rlexp.config.compose import Composer
+        from rlexp.launch import Request, train_one
 
     base = read_mapping(arguments.config) if arguments.config else None
     require_trust([base] if base else [], arguments.imports)
@@ -39,10 +52,11 @@ def train(arguments: Namespace) -> int:
 
 
 def resume(arguments: Namespace) -> int:
-    from rlexp.config.arguments import is_for_hydra, key_of, tidy
-    from rlexp.launch import run_with_bar
-    from rlexp.resuming import prepare_resume
-    from rlexp.sweep.launcher import resume_launcher
+    with _large_imports():
+        from rlexp.config.arguments import is_for_hydra, key_of, tidy
+        from rlexp.launch import run_with_bar
+        from rlexp.resuming import prepare_resume
+        from rlexp.sweep.launcher import resume_launcher
 
     folder, runs = arguments.folder, find_runs(arguments.folder)
     overrides = tidy(arguments.overrides)
@@ -66,10 +80,11 @@ def report(arguments: Namespace) -> int:
 
 
 def eval(arguments: Namespace) -> int:
-    from rlexp.api import load
+    with _large_imports():
+        import rlexp.policy
 
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # a video needs no window
-    run = load(arguments.folder, imports=arguments.imports)
+    run = rlexp.load(arguments.folder, imports=arguments.imports)
     policy = run.load_policy(arguments.best, arguments.device)
     video = policy.record(run.path / "episode.mp4", arguments.seed) if arguments.video else None
     result = policy.evaluate(arguments.episodes, arguments.seed)
@@ -88,7 +103,8 @@ def eval(arguments: Namespace) -> int:
 
 
 def _print_report(folders: list[Path], *options: Any) -> None:
-    from rlexp.analysis.report import write_report
+    with _large_imports():
+        from rlexp.analysis.report import write_report
 
     written = write_report(folders, *options)
     print(f"{written.text}\nReport: {written.page}")

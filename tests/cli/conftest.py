@@ -1,3 +1,4 @@
+import gc
 import shlex
 import sys
 from pathlib import Path
@@ -25,6 +26,7 @@ def cli(tmp_path, monkeypatch, capfd, request):
     def run(line: str, expect: int | None = 0) -> Result:
         capfd.readouterr()
         status = main(shlex.split(line))
+        gc.unfreeze()  # or earlier tests' runs would never be freed
         result = Result(status, *capfd.readouterr())
         assert expect is None or status == expect, result.err
         return result

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import weakref
 from pathlib import Path
 
 import gymnasium as gym
@@ -46,5 +47,18 @@ class Scripted(gym.Env):
         return self.observe(), reward, False, False, {}
 
 
+class Littering(Scripted):
+    """Each step leaves a reference cycle behind, and is rewarded with how many are uncollected."""
+
+    litter = weakref.WeakSet()
+
+    def step(self, action):
+        scene = Scripted()
+        scene.itself = scene
+        self.litter.add(scene)
+        return self.observe(), len(self.litter), False, False, {}
+
+
+gym.register("Littering-v0", Littering, max_episode_steps=1)
 gym.register("Scripted-v0", Scripted, max_episode_steps=30)
 gym.register("Endless-v0", Scripted)

@@ -51,6 +51,13 @@ def test_a_new_process_with_no_display_writes_the_whole_folder(tmp_path):
     assert pd.read_csv(run / "q_values.csv").step.tolist() == list(range(1, 401))
 
 
+def test_a_new_process_collects_the_garbage_of_an_env(tmp_path):
+    typed = f"{SMOKE} env=gym env.id=cli.scripted:Littering-v0 steps=3000 hydra.run.dir={tmp_path}"
+    command = [sys.executable, "-m", "rlexp", *typed.split()]
+    subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
+    assert pd.read_csv(tmp_path / "episodes.csv")["return"].max() < 1000
+
+
 @pytest.mark.parametrize("typed", [["--help"], ["train", "--help"]])
 def test_help_imports_no_torch(typed):
     command = [sys.executable, "-X", "importtime", "-m", "rlexp", *typed]
