@@ -1,9 +1,12 @@
 import os
+import signal
 from collections.abc import Iterator
 
 import pytest
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+# A background job inherits an ignored SIGINT, and the tests press Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
