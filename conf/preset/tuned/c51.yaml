@@ -7,7 +7,7 @@ cartpole: &cartpole
   algo: {v_min: 0, v_max: 100}
 cartpole_v1: *cartpole
 acrobot:
-  algo: {v_min: -10, v_max: 0}
+  algo: {lr: 1e-3, v_min: -10, v_max: 0}
 mountaincar:
   algo: {v_min: -5, v_max: 0}
 lunarlander:
