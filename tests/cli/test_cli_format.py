@@ -1,24 +1,71 @@
-"""Folders that users already have must keep working, so this one is never made again. It came from
+"""Folders that users already have must keep working, so these are never made again.
 
-rlexp train experiment=smoke algo=double_dqn network.hidden=[8] algo.buffer_size=100 steps=250
+Release 0.1.0 wrote them, and `expected.json` holds what it got by evaluating and resuming each.
+`code/` has that release's examples, and the variant that `keeper` was trained with.
 """
 
 import json
 import multiprocessing
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import torch
 
 import rlexp
 from rlexp.runs import checkpoint
 
-FIXTURE = Path(__file__).parent / "fixtures/format_1"
+FIXTURES = Path(__file__).parent / "fixtures/format_1"
+EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+MODULES = ["keeper", "mellow", "corridor", "residual"]
+TRUST = " ".join(f"--import {module}" for module in MODULES)
+
+
+@pytest.fixture
+def old_code(cli):
+    shutil.copytree(FIXTURES / "code", ".", dirs_exist_ok=True)
+    yield
+    for module in MODULES:
+        sys.modules.pop(module, None)
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_family_evaluates_and_resumes_as_its_own_release_did(cli, old_code, name):
+    shutil.copytree(FIXTURES / name, "old")
+    expected, before = EXPECTED[name], rlexp.load("old", MODULES)
+    for key, best in (("returns", False), ("best_returns", True)):
+        returns = before.load_policy(best).evaluate(3)["returns"]
+        assert returns == pytest.approx(expected[key], rel=1e-4)
+    episodes = before.episodes
+
+    cli(f"resume old steps=300 {TRUST}")
+    after = rlexp.load("old", MODULES)
+    assert (after.info["steps"], after.info["inexact_resumes"]) == (300, [])
+    assert after.episodes[: len(episodes)].equals(episodes)
+    assert len(after.episodes) == expected["episodes_at_300"]
+    last_row = after.train.iloc[-1].dropna().to_dict()
+    assert last_row == pytest.approx(expected["last_train_row_at_300"], rel=5e-3, abs=1e-6)
+    assert after.load_policy(best=True).evaluate(1)["returns"]
+
+
+def test_all_of_them_are_reported_and_the_sweep_is_resumed(cli, figures):
+    shutil.copytree(FIXTURES, "old")
+    cli("report old")
+    statuses = pd.read_csv("old/report/runs.csv").status.value_counts().to_dict()
+    assert statuses == {"finished": 14, "interrupted": 1}
+    cli("resume old/sweep steps=250")
+    assert pd.read_csv("old/sweep/report/runs.csv").steps.tolist() == [250] * 4
+
+
+def test_the_first_examples_run_unchanged(cli, old_code):
+    cli("train experiment=smoke env=corridor network=residual algo=mellow hydra.run.dir=run")
+    assert rlexp.load("run").info["eager_because"] == {}
 
 
 def test_format_1_is_loaded_evaluated_reported_and_resumed(cli, figures):
-    shutil.copytree(FIXTURE, "old")
+    shutil.copytree(FIXTURES / "double_dqn", "old")
     before = rlexp.load("old")
     episodes = before.episodes
     assert before.eval.return_mean.tolist() == [24, 13]
