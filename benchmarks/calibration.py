@@ -12,7 +12,7 @@ import numpy as np
 
 from rlexp.analysis.comparisons import Comparison, compare
 from rlexp.analysis.groups import organise
-from rlexp.analysis.records import Plan, Run
+from rlexp.analysis.reading import Plan, Run
 from rlexp.analysis.statistics import Estimate, iqm, iqm_interval, mean_interval
 
 METHODS, ACTIONS = ("dqn", "double_dqn", "dueling_dqn"), (11, 15, 25)

@@ -21,9 +21,9 @@ import torch
 
 from rlexp.capture.lowering import lower
 from rlexp.config.compose import Composer
-from rlexp.config.resolve import Resolver
-from rlexp.stopping import Stop
+from rlexp.launch.resolve import Resolver
 from rlexp.training.loop import Trainer
+from rlexp.training.stopping import Stop
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SECONDS = 0.6  # of timing for each case and executor

@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from rlexp.cli import main
+from rlexp.cli.main import main
 
 
 def run() -> None:

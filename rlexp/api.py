@@ -12,7 +12,7 @@ from rlexp.errors import RunFailed, UserError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rlexp.policy import Policy
+    from rlexp.training.saved_policy import SavedPolicy
 
 
 class Run:
@@ -40,15 +40,16 @@ class Run:
     train = cached_property(lambda self: self._table("train"))
 
     @cached_property
-    def policy(self) -> "Policy":
+    def policy(self) -> "SavedPolicy":
         return self.load_policy()
 
-    def load_policy(self, best: bool = False, device: str = "cpu") -> "Policy":
-        from rlexp.plugins import require_trust
-        from rlexp.policy import Policy
+    def load_policy(self, best: bool = False, device: str = "cpu") -> "SavedPolicy":
+        from rlexp.core.plugins import require_trust
+        from rlexp.runs.folder import RunFolder
+        from rlexp.training.saved_policy import SavedPolicy
 
         require_trust([self.config], self.imports)
-        return Policy(self, best, device)
+        return SavedPolicy(RunFolder(self.path), best, device)
 
 
 def load(folder: str | os.PathLike[str], imports: Sequence[str] = ()) -> Run:
@@ -63,11 +64,11 @@ def load(folder: str | os.PathLike[str], imports: Sequence[str] = ()) -> Run:
 
 def train(overrides: str | Sequence[str] | Mapping[str, Any] = ()) -> Run:
     """Train one run. The overrides are those of `rlexp train`: a string, a list or a dict."""
-    from rlexp.build import globals_restored
     from rlexp.config.arguments import as_override
     from rlexp.config.compose import Composer
-    from rlexp.launch import Request, train_one
-    from rlexp.plugins import user_modules
+    from rlexp.core.plugins import user_modules
+    from rlexp.launch.request import Request, train_one
+    from rlexp.training.build import globals_restored
 
     if isinstance(overrides, str):
         overrides = shlex.split(overrides)

@@ -10,15 +10,15 @@ import torch
 import yaml
 from gymnasium import spaces
 
-from rlexp.algos.agent import Context
-from rlexp.build import globals_restored
+from rlexp.algos.base.agent import Context
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig, agent_class
+from rlexp.core.spec import Spec, Transition
 from rlexp.networks.builder import Builder, NetworkSettings
 from rlexp.networks.torsos import MLP
-from rlexp.spec import Spec, Transition
-from rlexp.stopping import Stop
+from rlexp.training.build import globals_restored
 from rlexp.training.loop import Trainer
+from rlexp.training.stopping import Stop
 
 ALGO_FILES = Path(__file__).parents[1] / "conf" / "algo"
 DISCRETE = Spec(obs_shape=(2,), choices=(2,))

@@ -7,18 +7,18 @@ import torch
 from pydantic import BeforeValidator
 from torch import Tensor, nn
 
-from rlexp.algos.agent import Assessment, Context, Correlation
-from rlexp.algos.off_policy import OffPolicy, OffPolicySettings, Tau
-from rlexp.algos.q_losses import QLossSettings, q_representation
+from rlexp.algos.base.agent import Assessment, Context, Correlation
+from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau
+from rlexp.algos.losses import QLossSettings, q_representation
 from rlexp.buffers.priorities import Priorities
 from rlexp.capture import captured
+from rlexp.core.randomness import HeldNoise, Random
+from rlexp.core.settings import Count, Needs, Positive, PositiveCount, Share
+from rlexp.core.spec import Transition
 from rlexp.errors import UserError
 from rlexp.networks.noisy import draw_noise, make_noisy
 from rlexp.networks.values import Dueling, QNetwork, pick
 from rlexp.networks.weights import Target
-from rlexp.randomness import HeldNoise, Random
-from rlexp.settings import Count, Needs, Positive, PositiveCount, Share
-from rlexp.spec import Transition
 
 DECAY = Needs("algo.epsilon_decay_steps above 0", lambda s, _: s.epsilon_decay_steps)
 PRIORITISED = Needs("algo.prioritised=true", lambda s, _: s.prioritised)

@@ -5,12 +5,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from rlexp.algos.agent import Context
-from rlexp.algos.on_policy import OnPolicy, OnPolicySettings
+from rlexp.algos.base.agent import Context
+from rlexp.algos.base.on_policy import OnPolicy, OnPolicySettings
 from rlexp.capture import captured
+from rlexp.core.settings import NonNegative
+from rlexp.core.spec import Transition
 from rlexp.networks.values import action_value_network
-from rlexp.settings import NonNegative
-from rlexp.spec import Transition
 
 
 class PolicyGradientSettings(OnPolicySettings):

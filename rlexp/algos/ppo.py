@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlexp.algos.advantage import AdvantageLearner, AdvantageSettings
-from rlexp.algos.agent import Context
-from rlexp.settings import NonNegative, Positive
+from rlexp.algos.base.advantage import AdvantageLearner, AdvantageSettings
+from rlexp.algos.base.agent import Context
+from rlexp.core.settings import NonNegative, Positive
 
 
 class PPOSettings(AdvantageSettings):

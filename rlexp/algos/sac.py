@@ -7,14 +7,14 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor, nn
 
-from rlexp.algos.agent import Assessment, Context, Correlation
-from rlexp.algos.off_policy import OffPolicy, OffPolicySettings, Tau, require_bounds
+from rlexp.algos.base.agent import Assessment, Context, Correlation
+from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau, require_bounds
+from rlexp.core.randomness import CorrelatedNoise, Random
+from rlexp.core.settings import CONTINUOUS, Layers, Needs, NonNegative, Number, Positive, Share
+from rlexp.core.spec import Transition
 from rlexp.networks.policies import StochasticPolicy
 from rlexp.networks.values import action_value_network
 from rlexp.networks.weights import Target
-from rlexp.randomness import CorrelatedNoise, Random
-from rlexp.settings import CONTINUOUS, Layers, Needs, NonNegative, Number, Positive, Share
-from rlexp.spec import Transition
 
 DISCRETE = Needs("discrete actions", lambda _, spec: spec.discrete)
 

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor, nn
 
-from rlexp.algos.agent import Assessment, Context, Correlation
-from rlexp.algos.off_policy import OffPolicy, OffPolicySettings, Tau, require_bounds
+from rlexp.algos.base.agent import Assessment, Context, Correlation
+from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau, require_bounds
 from rlexp.capture import captured
+from rlexp.core.randomness import CorrelatedNoise, Random
+from rlexp.core.settings import Layers, Needs, NonNegative, Positive, PositiveCount
+from rlexp.core.spec import Transition
 from rlexp.errors import UserError
 from rlexp.networks.policies import DeterministicPolicy
 from rlexp.networks.values import ContinuousQNetwork
 from rlexp.networks.weights import Target
-from rlexp.randomness import CorrelatedNoise, Random
-from rlexp.settings import Layers, Needs, NonNegative, Positive, PositiveCount
-from rlexp.spec import Transition
 
 SMOOTHING = Needs("algo.target_noise above 0", lambda s, _: s.target_noise)
 

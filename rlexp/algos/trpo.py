@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor
 
-from rlexp.algos.advantage import AdvantageLearner, AdvantageSettings
-from rlexp.algos.agent import Context
+from rlexp.algos.base.advantage import AdvantageLearner, AdvantageSettings
+from rlexp.algos.base.agent import Context
 from rlexp.capture import captured
+from rlexp.core.settings import Count, Needs, NonNegative, Positive, PositiveCount
 from rlexp.networks.weights import Weights
-from rlexp.settings import Count, Needs, NonNegative, Positive, PositiveCount
 
 _TINY = 1e-20  # where a gradient of 0 would give 0 / 0
 

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from rlexp.analysis.comparisons import TESTED
 from rlexp.analysis.groups import EnvStudy, Group, Pair, split
-from rlexp.analysis.records import LAST_EPISODES, Run
+from rlexp.analysis.reading import LAST_EPISODES, RunResults
 from rlexp.analysis.sentences import METRIC_NAMES
 from rlexp.analysis.text import plural
 
 _NAMES = ("label", "algo.name")
 
 
-def cautions(runs: list[Run], studies: list[EnvStudy]) -> list[str]:
+def cautions(runs: list[RunResults], studies: list[EnvStudy]) -> list[str]:
     found = [*_about_runs(runs), *(text for study in studies for text in _about_env(study))]
     return list(dict.fromkeys(found))
 
 
-def _about_runs(runs: list[Run]) -> Iterator[str]:
+def _about_runs(runs: list[RunResults]) -> Iterator[str]:
     finished = [run for run in runs if run.status == "finished"]
     if left_out := Counter(run.status for run in runs if run.status != "finished"):
         counts = ", ".join(f"{count} {status}" for status, count in left_out.items())

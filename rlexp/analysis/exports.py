@@ -8,7 +8,7 @@ from pathlib import Path
 from rlexp.analysis.comparisons import Comparison
 from rlexp.analysis.files import fresh
 from rlexp.analysis.groups import describe
-from rlexp.analysis.records import Run
+from rlexp.analysis.reading import RunResults
 from rlexp.analysis.statistics import Estimate
 from rlexp.analysis.summaries import METRICS, Reference, Summaries, Summary
 
@@ -82,7 +82,7 @@ def reference_rows(references: list[Reference]) -> Iterator[Row]:
         }
 
 
-def run_rows(runs: list[Run], summaries: Summaries) -> Iterator[Row]:
+def run_rows(runs: list[RunResults], summaries: Summaries) -> Iterator[Row]:
     settings = {run.name: describe(group.setting) for group in summaries for run in group.runs}
     for run in runs:
         yield {

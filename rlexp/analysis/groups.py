@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from rlexp.analysis.records import Config, Plan, Run, Value
+from rlexp.analysis.reading import Config, Plan, RunResults, Value
 from rlexp.errors import UserError, suggest
 
 Item = TypeVar("Item")
@@ -20,7 +20,7 @@ class Group:
     env: str
     method: str
     setting: Config
-    runs: list[Run]
+    runs: list[RunResults]
 
     @property
     def name(self) -> str:
@@ -31,7 +31,7 @@ class Group:
         return self.runs[0].config
 
     @cached_property
-    def finished(self) -> list[Run]:
+    def finished(self) -> list[RunResults]:
         return [run for run in self.runs if run.status == "finished"]
 
     @property
@@ -111,7 +111,7 @@ def split(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[I
     return dict(parts)
 
 
-def organise(runs: list[Run], plan: Plan, baseline: str | None = None) -> list[EnvStudy]:
+def organise(runs: list[RunResults], plan: Plan, baseline: str | None = None) -> list[EnvStudy]:
     """Marks repeated runs as duplicates, and groups the rest."""
     readable = [run for run in runs if run.env]
     _mark_duplicates(readable)
@@ -130,7 +130,7 @@ def organise(runs: list[Run], plan: Plan, baseline: str | None = None) -> list[E
     return [_pair(env, groups, preference) for env, groups in by_env.items()]
 
 
-def _mark_duplicates(runs: list[Run]) -> None:
+def _mark_duplicates(runs: list[RunResults]) -> None:
     for twins in split(runs, lambda run: (run.seed, frozenset(run.config.items()))).values():
         kept = max(twins, key=lambda run: (run.status == "finished", run.steps))
         for run in twins:
@@ -138,7 +138,7 @@ def _mark_duplicates(runs: list[Run]) -> None:
                 run.status, run.problem = "duplicate", f"Same config and seed as {kept.name}."
 
 
-def _group(env: str, runs: list[Run], methods: list[str], varied: list[str]) -> list[Group]:
+def _group(env: str, runs: list[RunResults], methods: list[str], varied: list[str]) -> list[Group]:
     pools = list(split(runs, lambda run: frozenset(run.config.items())).values())
     keys = _setting_keys([pool[0] for pool in pools], varied)
     groups = [
@@ -157,7 +157,7 @@ def _group(env: str, runs: list[Run], methods: list[str], varied: list[str]) -> 
     return sorted(groups, key=order)
 
 
-def _setting_keys(examples: list[Run], varied: list[str]) -> list[str]:
+def _setting_keys(examples: list[RunResults], varied: list[str]) -> list[str]:
     """Just enough keys to tell a method's configs apart. A preset stands for all that it sets."""
 
     def count_distinct(keys: list[str]) -> int:

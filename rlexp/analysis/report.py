@@ -19,7 +19,7 @@ from rlexp.analysis.figures.learning import learning_charts
 from rlexp.analysis.figures.sweeps import sweep_charts
 from rlexp.analysis.files import fresh
 from rlexp.analysis.groups import organise
-from rlexp.analysis.records import LAST_EPISODES, Run, load
+from rlexp.analysis.reading import LAST_EPISODES, RunResults, load
 from rlexp.analysis.sentences import sentence
 from rlexp.analysis.statistics import FEWEST_SEEDS
 from rlexp.analysis.style import house_style, save_png
@@ -148,7 +148,7 @@ class Analysis:
         return "\n\n".join(filter(None, blocks))
 
 
-def _check_columns(columns: Sequence[str], runs: list[Run]) -> None:
+def _check_columns(columns: Sequence[str], runs: list[RunResults]) -> None:
     known = {column for run in runs for column in run.train_columns}
     for column in columns:
         if column not in known:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rlexp.analysis.comparisons import Comparison
 from rlexp.analysis.groups import EnvStudy, Group, describe
-from rlexp.analysis.records import Run
+from rlexp.analysis.reading import RunResults
 from rlexp.analysis.sentences import METRIC_NAMES
 from rlexp.analysis.summaries import Reference, Summaries
 from rlexp.analysis.text import NOTHING, number, p_value, with_interval
@@ -144,7 +144,7 @@ def reference_table(references: list[Reference]) -> Table:
     )
 
 
-def left_out_table(runs: list[Run]) -> Table:
+def left_out_table(runs: list[RunResults]) -> Table:
     return Table(
         [
             {"run": run.name, "status": run.status, "steps": f"{run.steps:,}", "why": run.problem}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rlexp.buffers.storage import allocate, read, write
-from rlexp.spec import Spec, Transition
+from rlexp.core.spec import Spec, Transition
 
 
 class Pairs:

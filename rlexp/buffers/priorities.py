@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rlexp.randomness import Random
+from rlexp.core.randomness import Random
 
 _FAN = 16  # children of a node: a wide tree is few levels of batched tensor ops
 _FLOOR = 1e-6  # keeps every transition reachable

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from rlexp.buffers.observations import Frames, Pairs
 from rlexp.buffers.storage import check_fits
-from rlexp.randomness import Random
-from rlexp.spec import Spec, Transition
+from rlexp.core.randomness import Random
+from rlexp.core.spec import Spec, Transition
 
 
 class Replay:

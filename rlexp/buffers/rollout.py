@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rlexp.buffers.storage import check_fits
-from rlexp.spec import Spec, Transition
+from rlexp.core.spec import Spec, Transition
 
 
 def discounted_sums(values: Tensor, factors: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rlexp.state import walk
+from rlexp.core.state import walk
 
 _PLAIN = (bool, int, float, str, type(None), np.generic)
 _LIBRARIES = ("builtins", "collections", "functools", "rlexp", "torch", "numpy")

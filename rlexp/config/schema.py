@@ -11,13 +11,13 @@ from pydantic import (
     model_validator,
 )
 
-from rlexp.algos.agent import Agent, AgentSettings
-from rlexp.algos.off_policy import OffPolicySettings
+from rlexp.algos.base.agent import Agent, AgentSettings
+from rlexp.algos.base.off_policy import OffPolicySettings
+from rlexp.core.plugins import load_class
+from rlexp.core.settings import Count, Positive, PositiveCount, Settings
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError, suggest
 from rlexp.networks.builder import NetworkSettings
-from rlexp.plugins import load_class
-from rlexp.settings import Count, Positive, PositiveCount, Settings
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlexp.core.randomness import derive_seed
+from rlexp.core.spec import Spec
 from rlexp.envs.make import make_env, time_limit
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.spaces import Actions, Observations
 from rlexp.errors import RunFailed
-from rlexp.randomness import derive_seed
-from rlexp.spec import Spec
 
 LONGEST_REPLAY = 200_000  # steps of one episode that are remembered for a resume
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import gymnasium as gym
 
+from rlexp.core.plugins import import_module, load_class
 from rlexp.envs.minatar import ForgetLastAction
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError, require_extra, suggest
-from rlexp.plugins import import_module, load_class
 
 
 def _registration(reference: str) -> gym.envs.registration.EnvSpec:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from rlexp.settings import Number, Positive, PositiveCount, Settings
+from rlexp.core.settings import Number, Positive, PositiveCount, Settings
 
 
 class Wrapper(Settings):

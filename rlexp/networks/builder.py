@@ -9,8 +9,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from rlexp.core.settings import Layers, Settings
 from rlexp.errors import UserError
-from rlexp.settings import Layers, Settings
 
 ACTIVATIONS = {
     "relu": nn.ReLU,

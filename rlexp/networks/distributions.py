@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from rlexp.core.randomness import Random
 from rlexp.networks.values import pick
-from rlexp.randomness import Random
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rlexp.randomness import Random
+from rlexp.core.randomness import Random
 
 
 class NoisyLinear(nn.Linear):

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from rlexp.core.spec import Spec
 from rlexp.networks.builder import Builder
 from rlexp.networks.distributions import Categorical, Gaussian
-from rlexp.spec import Spec
 
 _OUTPUT_GAIN = 0.01  # under orthogonal initialisation, start close to uniform
 _MIN_STD = 1e-5  # softplus can round to 0

@@ -6,8 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from rlexp.core.spec import Spec
 from rlexp.networks.builder import Builder
-from rlexp.spec import Spec
 
 Dueling = Literal[False, "mean", "max"]
 

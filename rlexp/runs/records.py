@@ -12,7 +12,7 @@ def _cell(value: float | None) -> str:
     return "" if value is None else str(value) if isinstance(value, int) else f"{value:.7g}"
 
 
-class Table:
+class CsvFile:
     def __init__(self, path: Path, columns: Sequence[str], length: int) -> None:
         self.name, self.columns = path.stem, columns
         if length and (not path.exists() or path.stat().st_size < length):
@@ -46,7 +46,7 @@ class Records:
         self, folder: Path, columns: Mapping[str, Sequence[str]], lengths: Mapping[str, int]
     ) -> None:
         self.tables = {
-            name: Table(folder / f"{name}.csv", header, lengths.get(name, 0))
+            name: CsvFile(folder / f"{name}.csv", header, lengths.get(name, 0))
             for name, header in columns.items()
         }
         self.board: Any = None

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.algos.agent import Agent
+from rlexp.algos.base.agent import Agent
+from rlexp.core.spec import Transition
 from rlexp.envs.batch import Envs
-from rlexp.spec import Transition
-from rlexp.stopping import Stop
 from rlexp.training.player import Player
+from rlexp.training.stopping import Stop
 
 TRACE_ROWS = 4_096  # the trace must be read at least this often
 FULL_DETAIL_ROWS = 100_000

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.algos.agent import Agent
+from rlexp.algos.base.agent import Agent
+from rlexp.core.randomness import Random, derive_seed
+from rlexp.core.spec import Transition
 from rlexp.envs.batch import Envs
-from rlexp.randomness import Random, derive_seed
-from rlexp.spec import Transition
-from rlexp.stopping import Stop
 from rlexp.training.player import Player
+from rlexp.training.stopping import Stop
 
 NEGLIGIBLE = 1e-3  # a rollout goes on until what remains is discounted to this
 LONGEST_TAIL = 10_000

@@ -10,20 +10,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlexp.build import build_agent, globals_restored
 from rlexp.capture.python_state import PythonState
 from rlexp.config.schema import RunConfig
+from rlexp.core.randomness import derive_seed
+from rlexp.core.state import tensors
 from rlexp.envs.batch import Envs
 from rlexp.envs.twins import make_envs
 from rlexp.errors import RunFailed
-from rlexp.randomness import derive_seed
 from rlexp.runs import checkpoint
 from rlexp.runs.records import Records
-from rlexp.state import tensors
-from rlexp.stopping import Stop, Stopped
+from rlexp.training.build import build_agent, globals_restored
 from rlexp.training.collector import TRACE_ROWS, Collector
 from rlexp.training.evaluator import Evaluation, Evaluator
 from rlexp.training.python_values import changed_values, restorers
+from rlexp.training.stopping import Stop, Stopped
 
 _RECENT_EPISODES = 10
 _REPORT_SECONDS = 0.2

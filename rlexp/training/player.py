@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlexp.algos.agent import Agent
+from rlexp.algos.base.agent import Agent
 from rlexp.capture import captured
+from rlexp.core.spec import Transition
 from rlexp.envs.batch import Envs
-from rlexp.spec import Transition
-from rlexp.stopping import Stop
+from rlexp.training.stopping import Stop
 
 
 class Player(ABC):

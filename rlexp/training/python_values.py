@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.algos.agent import Agent
+from rlexp.algos.base.agent import Agent
 from rlexp.capture.python_state import GENERATORS, PythonState, reachable
 from rlexp.errors import UserError
 from rlexp.runs.checkpoint import Checkpoint

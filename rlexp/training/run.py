@@ -14,11 +14,11 @@ import numpy as np
 
 from rlexp.analysis.curves import draw_run
 from rlexp.config.schema import RunConfig
+from rlexp.core.randomness import derive_seed
 from rlexp.errors import RunFailed, UserError
-from rlexp.randomness import derive_seed
 from rlexp.runs.folder import RunFolder, write_atomically
-from rlexp.stopping import Stop, Stopped
 from rlexp.training.loop import Trainer
+from rlexp.training.stopping import Stop, Stopped
 
 _RESERVE_BYTES = 2**16
 

@@ -7,13 +7,13 @@ from probes import Echo, algo
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from rlexp.build import build_agent
 from rlexp.config.schema import RunConfig
+from rlexp.core.state import tensors
 from rlexp.envs.batch import Envs
-from rlexp.state import tensors
-from rlexp.stopping import Stop
+from rlexp.training.build import build_agent
 from rlexp.training.collector import Collector
 from rlexp.training.evaluator import Evaluator
+from rlexp.training.stopping import Stop
 
 aten = torch.ops.aten
 ROLLOUT = 4

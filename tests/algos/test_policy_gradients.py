@@ -9,8 +9,8 @@ import torch
 from probes import CONTINUOUS, DISCRETE, fill, make_agent, set_linear, steps
 from pytest import approx
 
-from rlexp.spec import Spec
-from rlexp.state import tensors
+from rlexp.core.spec import Spec
+from rlexp.core.state import tensors
 
 WEIGHTS = ["return", "reward_to_go", "baseline", "q", "advantage", "td_error"]
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from probes import OneState, action_space, algo, registered, table, train
 
 from rlexp.algos.dqn import DQN
-from rlexp.randomness import Random
+from rlexp.core.randomness import Random
 
 CONSTANT, BEFORE_REWARD, AT_REWARD, GOOD, BAD, WANTS_HIGH, WANTS_LOW, ENDLESS = range(8)
 

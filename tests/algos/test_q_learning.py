@@ -8,7 +8,7 @@ import pytest
 import torch
 from probes import DISCRETE, make_agent, set_linear, steps
 
-from rlexp.algos.q_losses import Categorical, QLossSettings, Quantiles
+from rlexp.algos.losses import FixedGrid, QLossSettings, Quantiles
 
 S0, S1 = [1, 0], [0, 1]
 # From S0 to S1 with a reward of 1: by action 0, which goes on, and by action 1, which ends.
@@ -112,7 +112,7 @@ def naive_projection(reward, discount, probabilities, support):
 
 
 def test_categorical_projection():
-    values = Categorical(QLossSettings(atoms=7, v_min=-4, v_max=8))
+    values = FixedGrid(QLossSettings(atoms=7, v_min=-4, v_max=8))
     cases = [(r, d) for r in (-20, -1.3, 0, 2, 0.7, 20) for d in (0, 0.5, 0.93, 1)]
     logits = torch.randn(len(cases), 7, generator=torch.Generator().manual_seed(0))
     expected = [
@@ -123,7 +123,7 @@ def test_categorical_projection():
 
 
 def test_categorical_loss_is_cross_entropy_and_its_priority_is_the_kl():
-    values = Categorical(QLossSettings(atoms=3, v_min=0, v_max=4))
+    values = FixedGrid(QLossSettings(atoms=3, v_min=0, v_max=4))
     logits = torch.tensor([[0.5, 0.25, 0.25]]).log() + 3
     loss, priority = values.loss(logits, torch.tensor([[0.5, 0.5, 0]]))
     assert values.mean(logits).item() == pytest.approx(1.5)

@@ -8,9 +8,9 @@ from probes import steps
 
 from rlexp.buffers.priorities import Priorities
 from rlexp.buffers.replay import Replay
+from rlexp.core.randomness import Random
+from rlexp.core.spec import Spec
 from rlexp.errors import UserError
-from rlexp.randomness import Random
-from rlexp.spec import Spec
 
 
 def counter_steps(envs, depth, ending, seed=0):

@@ -5,7 +5,7 @@ import torch
 from probes import steps
 
 from rlexp.buffers.rollout import Rollout, discounted_sums
-from rlexp.spec import Spec
+from rlexp.core.spec import Spec
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 8, 9, 100])

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from cli.harness import Result
 
-from rlexp.cli import main
+from rlexp.cli.main import main
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import yaml
 
-from rlexp.cli import main
+from rlexp.cli.main import main
 from rlexp.runs.checkpoint import Checkpoint
 
 REPO = Path(__file__).parents[2]

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from cli.harness import REPO, SCRIPTED, SMOKE, TRUST, assert_same_run, config, files, info, jobs
 
-from rlexp.config.resolve import Checked
 from rlexp.config.schema import RunConfig
-from rlexp.sweep import pool
-from rlexp.sweep.launcher import SweepLauncher
+from rlexp.launch import pool
+from rlexp.launch.resolve import Checked
+from rlexp.launch.sweep import SweepLauncher
 
 SWEEP = f"{SMOKE} -m hydra.sweep.dir=s"
 STUDY = """\
@@ -134,7 +134,7 @@ def test_every_job_of_the_shipped_experiments_is_accepted(cli, monkeypatch, path
     def pretend(work, workers):
         return {run: {"status": "finished"} for run in work}
 
-    monkeypatch.setattr("rlexp.sweep.launcher.run_jobs", pretend)
+    monkeypatch.setattr("rlexp.launch.sweep.run_jobs", pretend)
     cli(f"train -m experiment={path.stem} seed=0 hydra.sweep.dir=s")
     assert len(jobs("s")) >= len(yaml.safe_load(path.read_bytes()).get("cases", [None]))
 

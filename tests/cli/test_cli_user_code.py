@@ -76,7 +76,7 @@ def test_a_run_without_an_update_says_so(cli):
         ("algo=reinforce eval.bias_episodes=3", "a critic"),
         ("eval.max_steps=10", "without a time limit"),
         ("env=acrobot env.twin=true", "CartPole or Pendulum"),
-        ("algo.agent=rlexp.algos.off_policy:OffPolicy", "has to define"),
+        ("algo.agent=rlexp.algos.base.off_policy:OffPolicy", "has to define"),
         ("network.hidden=[1e12]", "16384"),
     ],
 )

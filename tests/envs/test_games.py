@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from rlexp.core.state import tensors
 from rlexp.envs.batch import Envs
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError
-from rlexp.state import tensors
 
 
 def atari(env_id, **settings):

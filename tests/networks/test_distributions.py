@@ -7,8 +7,8 @@ from scipy import stats
 from torch import distributions as reference
 from torch.testing import assert_close
 
+from rlexp.core.randomness import CorrelatedNoise, HeldNoise, Random, derive_seed
 from rlexp.networks.distributions import Categorical, Gaussian
-from rlexp.randomness import CorrelatedNoise, HeldNoise, Random, derive_seed
 
 DRAWS = 100_000
 

@@ -5,12 +5,12 @@ import pytest
 import torch
 from probes import make_agent
 
+from rlexp.core.randomness import Random
+from rlexp.core.spec import Spec
 from rlexp.errors import UserError
 from rlexp.networks.noisy import NoisyLinear, draw_noise
 from rlexp.networks.normalise import Normaliser, RewardScaler
 from rlexp.networks.torsos import NatureCNN
-from rlexp.randomness import Random
-from rlexp.spec import Spec
 
 
 def test_normaliser_equals_numpy_over_uneven_batches_far_from_zero():

@@ -7,7 +7,7 @@ import yaml
 
 from rlexp.config.compose import Composer
 from rlexp.config.files import BUILT_IN
-from rlexp.config.resolve import Resolver
+from rlexp.launch.resolve import Resolver
 
 TABLES = sorted(BUILT_IN.glob("preset/*/*.yaml"))
 

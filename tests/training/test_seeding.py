@@ -7,7 +7,7 @@ import pytest
 import torch
 from probes import OneState, algo, registered, train
 
-from rlexp.state import tensors
+from rlexp.core.state import tensors
 
 
 @pytest.mark.parametrize("twin", [True, False])

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from rlexp.analysis.figures.layout import Chart, Look, Panel, panel_grid
 from rlexp.analysis.groups import EnvStudy, Group, contenders, describe, split
-from rlexp.analysis.records import TRAIN_COLUMN
+from rlexp.analysis.reading import TRAIN_COLUMN
 from rlexp.analysis.statistics import t_margin
 from rlexp.analysis.style import GREY, count_formatter
 from rlexp.analysis.text import printable

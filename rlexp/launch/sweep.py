@@ -16,15 +16,15 @@ from pydantic import Field
 
 from rlexp.config.arguments import is_for_hydra, key_of, tidy
 from rlexp.config.compose import SWEEP_KEYS, Composer, as_dict, plain_errors
-from rlexp.config.resolve import Resolver
 from rlexp.config.schema import validate
+from rlexp.core.settings import PositiveCount, Settings
 from rlexp.errors import UserError
-from rlexp.launch import Request
+from rlexp.launch import jobs as job_lists
+from rlexp.launch.cluster import Cluster, plugin_arguments
+from rlexp.launch.pool import Results, Work, run_jobs
+from rlexp.launch.request import Request
+from rlexp.launch.resolve import Resolver
 from rlexp.runs.folder import RunFolder, write_json
-from rlexp.settings import PositiveCount, Settings
-from rlexp.sweep import jobs as job_lists
-from rlexp.sweep.cluster import Cluster, plugin_arguments
-from rlexp.sweep.pool import Results, Work, run_jobs
 
 
 class ReportSettings(Settings):

@@ -104,7 +104,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = top.parse_args(argv[:1]).command
     try:
         arguments = _parser(command).parse_intermixed_args(argv[1:])
-        return getattr(import_module("rlexp.commands"), command)(arguments)
+        return getattr(import_module("rlexp.cli.commands"), command)(arguments)
     except NotImported as error:
         imports = [word for module in error.modules for word in ("--import", module)]
         print(

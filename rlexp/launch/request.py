@@ -9,11 +9,12 @@ from omegaconf import DictConfig
 
 from rlexp.config.arguments import key_of, tidy
 from rlexp.config.compose import SWEEP_KEYS, Composer, as_dict, plain_errors
-from rlexp.config.resolve import Resolver
 from rlexp.config.schema import RunConfig
+from rlexp.core.machine import usable_cores
 from rlexp.errors import UserError
-from rlexp.machine import usable_cores
-from rlexp.progress import RunBar, print_notes
+from rlexp.launch.notes import print_notes
+from rlexp.launch.progress import RunBar
+from rlexp.launch.resolve import Resolver
 from rlexp.runs.folder import RunFolder, new_folder
 from rlexp.training.run import continue_run
 

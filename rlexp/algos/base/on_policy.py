@@ -7,15 +7,15 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor
 
-from rlexp.algos.agent import Agent, AgentSettings, Assessment, Context, Correlation
+from rlexp.algos.base.agent import Agent, AgentSettings, Assessment, Context, Correlation
 from rlexp.buffers.rollout import Rollout
+from rlexp.core.randomness import CorrelatedNoise, HeldNoise, Random
+from rlexp.core.settings import CONTINUOUS, Layers, Needs, Positive, PositiveCount
+from rlexp.core.spec import Transition
 from rlexp.errors import UserError
 from rlexp.networks.normalise import RewardScaler
 from rlexp.networks.policies import StochasticPolicy
 from rlexp.networks.values import ValueNetwork
-from rlexp.randomness import CorrelatedNoise, HeldNoise, Random
-from rlexp.settings import CONTINUOUS, Layers, Needs, Positive, PositiveCount
-from rlexp.spec import Transition
 
 LONGEST_EPISODE = 8_192  # a longer one is learned from in parts
 _SHORTEST_PADDING = 32

@@ -16,10 +16,10 @@ from rlexp.config.arguments import quote
 from rlexp.config.compose import plain_errors
 from rlexp.config.schema import RunConfig
 from rlexp.errors import UserError
-from rlexp.launch import Request
+from rlexp.launch.request import Request
 from rlexp.runs.folder import RunFolder, resume_command
-from rlexp.stopping import SIGNALS, Stop
 from rlexp.training.run import cause_of, continue_run
+from rlexp.training.stopping import SIGNALS, Stop
 
 # submitit has SLURM send this shortly before the time limit.
 _WARNINGS = [signal.SIGUSR2] if sys.platform != "win32" else []

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from rlexp.algos.agent import Agent, Context
+from rlexp.algos.base.agent import Agent, Context
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig
+from rlexp.core.plugins import load_class
+from rlexp.core.randomness import derive_seed
+from rlexp.core.spec import Spec
 from rlexp.errors import UserError
 from rlexp.networks.builder import Builder
-from rlexp.plugins import load_class
-from rlexp.randomness import derive_seed
-from rlexp.spec import Spec
 
 
 def require_device(name: str) -> None:

@@ -3,32 +3,30 @@
 import math
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
-from rlexp.build import build_agent, globals_restored
 from rlexp.config.schema import DeviceSettings, RunConfig, validate
+from rlexp.core.randomness import derive_seed
+from rlexp.core.state import tensors
 from rlexp.envs.batch import Envs
 from rlexp.errors import UserError, require_extra
-from rlexp.randomness import derive_seed
 from rlexp.runs.checkpoint import Checkpoint
-from rlexp.state import tensors
-from rlexp.stopping import Stop
+from rlexp.runs.folder import RunFolder
+from rlexp.training.build import build_agent, globals_restored
 from rlexp.training.evaluator import Evaluation, Evaluator
-
-if TYPE_CHECKING:
-    from rlexp.api import Run
+from rlexp.training.stopping import Stop
 
 _LONGEST_VIDEO = 10_000  # frames
 
 
-class Policy:
+class SavedPolicy:
     """Call it with one observation of the run's env to get the greedy action for that env."""
 
-    def __init__(self, run: "Run", best: bool, device: str) -> None:
-        config, saved = RunConfig.from_dict(run.config), Checkpoint(run.path / "checkpoint")
+    def __init__(self, run: RunFolder, best: bool, device: str) -> None:
+        config, saved = RunConfig.from_dict(run.config()), Checkpoint(run.path / "checkpoint")
         placed = validate(DeviceSettings, {"name": device, "capture": config.device.capture})
         no_replay = config.algo.model_copy(update={"buffer_size": 1})
         self.config = config.model_copy(update={"device": placed, "algo": no_replay})
@@ -37,7 +35,7 @@ class Policy:
             self.can_draw = "rgb_array" in envs.members[0].metadata.get("render_modes", ())
             self.agent = build_agent(self.config, envs.spec)
         progress = saved.values["progress"]
-        final_return = run.info.get("final", {}).get("return_mean", -math.inf)
+        final_return = run.info().get("final", {}).get("return_mean", -math.inf)
         if best and not config.eval.episodes:
             raise UserError("This run has no best policy, since it had eval.episodes=0.")
         best = (

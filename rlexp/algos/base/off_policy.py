@@ -7,12 +7,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from rlexp.algos.agent import Agent, AgentSettings, Context
+from rlexp.algos.base.agent import Agent, AgentSettings, Context
 from rlexp.buffers.replay import Replay
 from rlexp.capture import captured
+from rlexp.core.settings import Count, PositiveCount, Share
+from rlexp.core.spec import Spec, Transition
 from rlexp.errors import UserError
-from rlexp.settings import Count, PositiveCount, Share
-from rlexp.spec import Spec, Transition
 
 Tau = Annotated[Share, Field(gt=0)]
 

@@ -10,14 +10,14 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from rlexp.algos.diagnostics import Diagnostics
+from rlexp.algos.base.diagnostics import Diagnostics
 from rlexp.capture import Executor
+from rlexp.core.randomness import Random, derive_seed
+from rlexp.core.settings import Count, Needs, Positive, Settings, Share
+from rlexp.core.spec import Spec, Transition
 from rlexp.networks.builder import Builder
 from rlexp.networks.normalise import Normaliser
 from rlexp.networks.weights import Adam
-from rlexp.randomness import Random, derive_seed
-from rlexp.settings import Count, Needs, Positive, Settings, Share
-from rlexp.spec import Spec, Transition
 
 _FINAL_LR_SHARE = 0.02  # not 0, so that a run which is given a larger budget goes on learning
 Correlation = Annotated[Share, Field(lt=1)]

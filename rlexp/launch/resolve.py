@@ -8,19 +8,19 @@ from typing import Any
 
 import torch
 
-from rlexp.algos.agent import Agent
-from rlexp.build import build_agent
+from rlexp.algos.base.agent import Agent
 from rlexp.config.compose import Composed, merge
 from rlexp.config.files import ConfigFiles
 from rlexp.config.presets import preset_values
 from rlexp.config.schema import RunConfig, agent_class, validate
+from rlexp.core.plugins import load_class
+from rlexp.core.spec import Spec
 from rlexp.envs.batch import Envs
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.twins import has_twin
 from rlexp.errors import UserError, require_extra
 from rlexp.networks.builder import Builder
-from rlexp.plugins import load_class
-from rlexp.spec import Spec
+from rlexp.training.build import build_agent
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
 _TYPICAL_EPISODE = 500  # steps; turns a budget in episodes into steps when there is no time limit

@@ -5,13 +5,13 @@ from typing import Any
 
 from rlexp.config.arguments import key_of
 from rlexp.config.compose import Composer, merge
-from rlexp.config.resolve import Checked, Resolver
 from rlexp.config.schema import RunConfig
+from rlexp.core.plugins import require_trust
+from rlexp.core.state import tensors
 from rlexp.errors import UserError
-from rlexp.plugins import require_trust
+from rlexp.launch.resolve import Checked, Resolver
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder
-from rlexp.state import tensors
 from rlexp.training.python_values import restorers
 
 _FREE_TO_CHANGE = ("steps", "episodes", "checkpoint.every", "checkpoint.seconds", "tensorboard")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 if TYPE_CHECKING:
-    from rlexp.spec import Spec
+    from rlexp.core.spec import Spec
 
 
 def _number(value: Any) -> Any:

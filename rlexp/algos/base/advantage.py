@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.algos.agent import Context
-from rlexp.algos.on_policy import OnPolicy, OnPolicySettings
+from rlexp.algos.base.agent import Context
+from rlexp.algos.base.on_policy import OnPolicy, OnPolicySettings
 from rlexp.capture import captured
-from rlexp.settings import PositiveCount, Share
+from rlexp.core.settings import PositiveCount, Share
 
 
 class AdvantageSettings(OnPolicySettings):

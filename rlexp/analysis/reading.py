@@ -33,7 +33,7 @@ Config = dict[str, Value]
 
 
 @dataclass
-class Run:
+class RunResults:
     name: str
     status: str
     problem: str = ""
@@ -73,7 +73,7 @@ class Plan:
         self.references += [r for r in wishes.get("references") or [] if r not in self.references]
 
 
-def load(folders: Sequence[Path], columns: Sequence[str]) -> tuple[list[Run], Plan]:
+def load(folders: Sequence[Path], columns: Sequence[str]) -> tuple[list[RunResults], Plan]:
     """All runs below `folders`: those of sweeps first, in job order."""
     roots = [folder.resolve() for folder in folders]
     found = [run.path.resolve() for folder in folders for run in find_runs(folder)]
@@ -87,8 +87,8 @@ def load(folders: Sequence[Path], columns: Sequence[str]) -> tuple[list[Run], Pl
     return runs, plan
 
 
-def read_run(path: Path, name: str, columns: Sequence[str]) -> Run:
-    run = Run(printable(name), "damaged")
+def read_run(path: Path, name: str, columns: Sequence[str]) -> RunResults:
+    run = RunResults(printable(name), "damaged")
     if not path.is_dir():
         run.status, run.problem = "missing", "The sweep lists it, but its folder is gone."
         return run
@@ -126,7 +126,7 @@ def _is_finite_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _identify(run: Run, config: dict[str, Any]) -> None:
+def _identify(run: RunResults, config: dict[str, Any]) -> None:
     run.config = dict(flatten(config))
     run.seed = int(config["seed"])
     run.method = str(run.config.get("label") or run.config["algo.name"])
@@ -134,7 +134,7 @@ def _identify(run: Run, config: dict[str, Any]) -> None:
     run.env = str(run.config["env.id" if is_family else "env.name"])
 
 
-def _read_results(run: Run, info: dict[str, Any]) -> None:
+def _read_results(run: RunResults, info: dict[str, Any]) -> None:
     run.steps = int(info.get("steps") or 0)
     run.versions = json.dumps(info.get("versions"), sort_keys=True)
     final = {k: float(v) for k, v in (info.get("final") or {}).items() if _is_finite_number(v)}
@@ -145,7 +145,7 @@ def _read_results(run: Run, info: dict[str, Any]) -> None:
         run.final["eval_return"] = final["return_mean"]
 
 
-def _read_curves(run: Run, path: Path, smoothing: int, columns: Sequence[str]) -> None:
+def _read_curves(run: RunResults, path: Path, smoothing: int, columns: Sequence[str]) -> None:
     returns = trace(read_columns(path / "episodes.csv"), "return")
     q_values = read_columns(path / "q_values.csv", about_rows=2 * CURVE_POINTS)
     evaluations = read_columns(path / "eval.csv")

@@ -5,18 +5,17 @@ import json
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from rlexp.cli.closing import FAILED, INTERRUPTED, close_run, note_capped, print_how_to_continue
+from rlexp.core.plugins import require_trust
 from rlexp.errors import UserError
-from rlexp.plugins import require_trust, user_modules
-from rlexp.runs.folder import RunFolder, find_runs, read_mapping, resume_command
-
-FAILED, INTERRUPTED = 1, 130
+from rlexp.runs.folder import RunFolder, find_runs, read_mapping
 
 
 @contextmanager
@@ -33,7 +32,7 @@ def _large_imports() -> Iterator[None]:
 def train(arguments: Namespace) -> int:
     with _large_imports():
         from rlexp.config.compose import Composer
-        from rlexp.launch import Request, train_one
+        from rlexp.launch.request import Request, train_one
 
     base = read_mapping(arguments.config) if arguments.config else None
     require_trust([base] if base else [], arguments.imports)
@@ -43,9 +42,9 @@ def train(arguments: Namespace) -> int:
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0
     if not (arguments.multirun or request.is_study):
-        return _close_run(*train_one(request))
+        return close_run(*train_one(request))
 
-    from rlexp.sweep.launcher import make_launcher
+    from rlexp.launch.sweep import make_launcher
 
     launcher = make_launcher(request)
     return _close_sweep(launcher.folder, launcher.sweep)
@@ -54,9 +53,9 @@ def train(arguments: Namespace) -> int:
 def resume(arguments: Namespace) -> int:
     with _large_imports():
         from rlexp.config.arguments import is_for_hydra, key_of, tidy
-        from rlexp.launch import run_with_bar
-        from rlexp.resuming import prepare_resume
-        from rlexp.sweep.launcher import resume_launcher
+        from rlexp.launch.request import run_with_bar
+        from rlexp.launch.resuming import prepare_resume
+        from rlexp.launch.sweep import resume_launcher
 
     folder, runs = arguments.folder, find_runs(arguments.folder)
     overrides = tidy(arguments.overrides)
@@ -69,7 +68,7 @@ def resume(arguments: Namespace) -> int:
     if where:
         raise UserError(f"{key_of(where[0])} is for sweeps, and {folder} is one run. Drop it.")
     if work := prepare_resume(runs, changes, arguments.imports):
-        return _close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
+        return close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
     print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")
     return 0
 
@@ -81,7 +80,7 @@ def report(arguments: Namespace) -> int:
 
 def eval(arguments: Namespace) -> int:
     with _large_imports():
-        import rlexp.policy
+        import rlexp.training.saved_policy
 
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # a video needs no window
     run = rlexp.load(arguments.folder, imports=arguments.imports)
@@ -96,7 +95,7 @@ def eval(arguments: Namespace) -> int:
     )
     print(f"Policy of step {policy.step:,}, over {result['episodes']} episodes:")
     print(f"mean return {result['return_mean']:.2f}{interval}")
-    _note_capped(result)
+    note_capped(result)
     if video:
         print(f"Video: {video}")
     return 0
@@ -110,52 +109,14 @@ def _print_report(folders: list[Path], *options: Any) -> None:
     print(f"{written.text}\nReport: {written.page}")
 
 
-def _note_capped(figures: dict[str, Any]) -> None:
-    if figures.get("capped"):
-        print(
-            f"{figures['capped']} evaluation episodes never ended and were cut at eval.max_steps."
-        )
-
-
-def _print_how_to_continue(folder: Path, runs: Sequence[RunFolder]) -> None:
-    modules = sorted({module for run in runs for module in user_modules(run.config())})
-    print(f"Continue with: {resume_command(folder, modules)}", file=sys.stderr)
-
-
-def _close_run(folder: RunFolder, info: dict[str, Any]) -> int:
-    if info["status"] != "finished":
-        cause = f"Failed: {info['error']}" if "error" in info else "Interrupted."
-        print(f"{info.get('traceback', '')}{cause}", file=sys.stderr)
-        _print_how_to_continue(folder.path, [folder])
-        return FAILED if info["status"] == "failed" else INTERRUPTED
-    final = info["final"]
-    print(
-        f"Finished {info['steps']:,} steps and {info['episodes']:,} episodes; "
-        f"training took {info['train_seconds']:.1f} s ({info['executor']})."
-    )
-    lines = {
-        "train_return": "Last training episodes: {train_return:.1f}",
-        "return_mean": "Final evaluation:       {return_mean:.1f} "
-        "(standard deviation {return_std:.1f})",
-        "bias": "Value bias:             {bias:+.2f} (estimated {value_estimate:.2f}, "
-        "realised {value_realised:.2f})",
-    }
-    print("\n".join(line.format(**final) for key, line in lines.items() if key in final))
-    _note_capped(final)
-    if info["inexact_resumes"]:
-        print("The env didn't repeat itself on resume, so a new episode was started.")
-    print(f"Curves and records: {folder.path}")
-    return 0
-
-
 def _close_sweep(folder: Path, run_all: Callable[[], dict[RunFolder, Any]]) -> int:
-    from rlexp.progress import print_notes
+    from rlexp.launch.notes import print_notes
 
     try:
         results = run_all()
     except KeyboardInterrupt:
         with suppress(UserError):  # it had no runs yet
-            _print_how_to_continue(folder, find_runs(folder))
+            print_how_to_continue(folder, find_runs(folder))
         return INTERRUPTED
     runs = find_runs(folder)
     infos = {run: results.get(run) or run.info() for run in runs}
@@ -170,5 +131,5 @@ def _close_sweep(folder: Path, run_all: Callable[[], dict[RunFolder, Any]]) -> i
     for run, info in broken.items():
         print(f"{run.path.name}: {info['status']}. {info.get('error', '')}", file=sys.stderr)
     if broken:
-        _print_how_to_continue(folder, runs)
+        print_how_to_continue(folder, runs)
     return FAILED if broken else 0

@@ -8,14 +8,14 @@ import sys
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from rlexp.config.resolve import Checked
 from rlexp.config.schema import RunConfig
-from rlexp.machine import available_memory, usable_cores
-from rlexp.progress import Bar
+from rlexp.core.machine import available_memory, usable_cores
+from rlexp.launch.progress import Bar
+from rlexp.launch.resolve import Checked
 from rlexp.runs.folder import RunFolder
-from rlexp.stopping import Stop
 from rlexp.training.loop import Trainer
 from rlexp.training.run import cause_of, continue_run
+from rlexp.training.stopping import Stop
 
 _WORKER_BYTES = 400e6
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from rlexp.settings import Needs, Number, PositiveCount, Settings
+from rlexp.core.settings import Needs, Number, PositiveCount, Settings
 
 SCALAR = Needs("algo.distribution=none", lambda s, _: s.distribution == "none")
 DISTRIBUTION = Needs("an algo.distribution", lambda s, _: s.distribution != "none")
@@ -52,7 +52,7 @@ class Expected:
         return huber_loss(output, target, reduction="none") if self.huber else error**2, error.abs()
 
 
-class Categorical(Expected):
+class FixedGrid(Expected):
     """C51 (Bellemare et al., 2017): logits over a fixed grid of returns."""
 
     def __init__(self, settings: QLossSettings) -> None:
@@ -97,5 +97,5 @@ class Quantiles(Expected):
 
 
 def q_representation(settings: QLossSettings) -> Expected:
-    kinds = {"none": Expected, "categorical": Categorical, "quantile": Quantiles}
+    kinds = {"none": Expected, "categorical": FixedGrid, "quantile": Quantiles}
     return kinds[settings.distribution](settings)
