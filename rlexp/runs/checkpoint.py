@@ -90,6 +90,7 @@ class Checkpoint:
             if metadata["digest"] != _digest(self.small, metadata["rlexp"]):
                 raise ValueError("its content doesn't match its checksum")
             self.values, self.large = header["values"], header["large"]
+            self.format: int = header["format"]
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError, OSError) as error:
             raise self._damaged(error) from None
 
@@ -108,13 +109,13 @@ class Checkpoint:
                 self._read_blocks(name, found[name])
         return found
 
-    def _shapes(self) -> dict[str, list[int]]:
+    def shapes(self) -> dict[str, list[int]]:
         large = {name: entry["shape"] for name, entry in self.large.items()}
         return large | {name: list(tensor.shape) for name, tensor in self.small.items()}
 
     def require_fit(self, targets: Mapping[str, Tensor], all_of: str | None = None) -> None:
         """Each target was saved with its shape, and all that was saved under `all_of` has one."""
-        shapes = self._shapes()
+        shapes = self.shapes()
         for name, target in targets.items():
             if (shape := shapes.get(name)) != list(target.shape):
                 raise UserError(

@@ -15,7 +15,7 @@ import yaml
 
 from rlexp.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -53,8 +53,10 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 def check_format(content: dict[str, Any], path: Path) -> None:
     version = content.get("format", FORMAT)
-    if version != FORMAT:
-        raise UserError(f"{path} has format {version}; this rlexp reads {FORMAT}. Upgrade rlexp.")
+    if version not in range(1, FORMAT + 1):
+        raise UserError(
+            f"{path} has format {version}; this rlexp reads up to {FORMAT}. Upgrade rlexp."
+        )
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ def flip_a_late_bit(content):
         ("checkpoint/state.safetensors", None, "no checkpoint"),
         ("run.json", lambda content: content[:40], "run.json"),
         ("run.json", lambda content: b"{}", "run.json is damaged"),
-        ("run.json", lambda c: c.replace(b'"format": 1', b'"format": 2'), "Upgrade rlexp"),
+        ("run.json", lambda c: c.replace(b'"format": 2', b'"format": 3'), "Upgrade rlexp"),
         ("config.yaml", lambda content: content[:200], "config.yaml"),
         ("config.yaml", lambda content: b"a: !!python/name:os.getcwd", "config.yaml"),
         ("config.yaml", lambda c: c.replace(b"dqn:DQN", b"dqn:Any"), "has no Agent named Any"),

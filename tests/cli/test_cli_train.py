@@ -44,7 +44,7 @@ def test_a_new_process_with_no_display_writes_the_whole_folder(tmp_path):
         *("config.yaml", "run.json", "checkpoint", "returns.png", "q_values.png"),
         *("episodes.csv", "q_values.csv", "eval.csv", "train.csv"),
     }
-    expected = {"format": 1, "status": "finished", "steps": 400, "executor": "native"}
+    expected = {"format": 2, "status": "finished", "steps": 400, "executor": "native"}
     assert expected.items() <= info(run).items()
     assert pd.read_csv(run / "episodes.csv").step.tolist() == [200, 400]
     assert pd.read_csv(run / "eval.csv").step.tolist() == [200, 400]
