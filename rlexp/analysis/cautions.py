@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rlexp.analysis.comparisons import TESTED
-from rlexp.analysis.groups import EnvStudy, Group, Pair, split
-from rlexp.analysis.reading import LAST_EPISODES, RunResults
+from rlexp.analysis.groups import EnvStudy, Group, Pair, comparable, split
+from rlexp.analysis.reading import CODE, LAST_EPISODES, RunResults
 from rlexp.analysis.sentences import METRIC_NAMES
 from rlexp.analysis.text import plural
 
@@ -49,6 +49,36 @@ def _about_env(study: EnvStudy) -> Iterator[str]:
             yield f"{study.name}: {first} and {second} also differ in {hidden}."
     if study.crossed:
         yield from _hidden_changes(study)
+    yield from _about_code(study)
+    yield from _about_values(study)
+
+
+def _about_code(study: EnvStudy) -> Iterator[str]:
+    for key in dict.fromkeys(k for g in study.groups for k in g.config if k.startswith(CODE)):
+        versions = dict.fromkeys(str(g.config[key]) for g in study.groups if key in g.config)
+        module = key.removeprefix(CODE)
+        if len(versions) > 1:
+            yield (
+                f"{study.name}: the module {module} differs between runs ({', '.join(versions)}), "
+                "so its versions are not pooled."
+            )
+        for version in versions:
+            if "+" in version:
+                yield f"{study.name}: {module} was edited in the middle of some runs ({version})."
+
+
+def _about_values(study: EnvStudy) -> Iterator[str]:
+    for group in study.groups:
+        for reason in dict.fromkeys(run.bias_missing for run in group.finished if run.bias_missing):
+            yield f"{study.name}: the bias of {group.name} wasn't measured: {reason.rstrip('.')}."
+    for pair in study.pairs:
+        measured = all(any("bias" in run.final for run in group.finished) for group in pair)
+        if measured and not comparable(pair, "bias"):
+            ours, theirs = (" and ".join(sorted(group.units)) for group in pair)
+            yield (
+                f"{study.name}: no verdict on bias or other values between {pair.group.name} and "
+                f"{pair.baseline.name}, since their units differ ({ours} against {theirs})."
+            )
 
 
 def _hidden_differences(pair: Pair) -> str:
@@ -62,7 +92,7 @@ def _hidden_differences(pair: Pair) -> str:
 
 def _is_shown(key: str, pair: Pair) -> bool:
     """Whether the names and settings of the two groups already tell of this difference."""
-    if key in _NAMES or key in pair.setting:
+    if key in _NAMES or key in pair.setting or key.startswith(CODE):
         return True
     if not key.startswith("algo.") or pair.group.method == pair.baseline.method:
         return False
@@ -77,7 +107,8 @@ def _hidden_changes(study: EnvStudy) -> Iterator[str]:
     for groups in split(study.groups, lambda group: group.method).values():
         shown = dict.fromkeys(key for group in groups for key in group.setting)
         keys = dict.fromkeys(key for group in groups for key in group.config)
-        if hidden := [key for key in keys if key not in shown and _varies(key, groups)]:
+        shown_elsewhere = [*shown, *(key for key in keys if key.startswith(CODE))]
+        if hidden := [key for key in keys if key not in shown_elsewhere and _varies(key, groups)]:
             yield f"{study.name}: changing {', '.join(shown)} also changes {', '.join(hidden)}."
 
 

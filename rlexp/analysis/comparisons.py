@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlexp.analysis.groups import EnvStudy, Pair, describe, spans_a_decade, split
+from rlexp.analysis.groups import EnvStudy, Pair, comparable, describe, spans_a_decade, split
 from rlexp.analysis.statistics import (
     ALPHA,
     FEWEST_SEEDS,
@@ -84,7 +84,8 @@ def compare(studies: list[EnvStudy]) -> list[Comparison]:
     comparisons = []
     for study in studies:
         for metric in map(study.metric, TESTED):
-            pairs = [pair for pair in study.pairs if all(g.values(metric) for g in pair)]
+            measured = [pair for pair in study.pairs if all(g.values(metric) for g in pair)]
+            pairs = [pair for pair in measured if comparable(pair, metric)]
             comparisons += [_difference(study, pair, metric) for pair in pairs]
             comparisons += _interactions(study, pairs, metric) if study.crossed else []
     family = [comparison for comparison in comparisons if comparison.is_tested]
@@ -115,6 +116,7 @@ def _interaction(study: EnvStudy, pairs: list[Pair], key: str, metric: str) -> C
     """The least-squares slope of the difference, with all other settings held equal."""
     strata = split(pairs, lambda p: frozenset((k, v) for k, v in p.setting.items() if k != key))
     lines = [line for line in strata.values() if len({pair.setting[key] for pair in line}) > 1]
+    lines = [line for line in lines if comparable((pair.group for pair in line), metric)]
     if not lines:
         return None
     pairs = [pair for line in lines for pair in line]

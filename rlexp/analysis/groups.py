@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from rlexp.analysis.reading import Config, Plan, RunResults, Value
+from rlexp.analysis.reading import CODE, Config, Plan, RunResults, Value
+from rlexp.analysis.units import VALUES
 from rlexp.errors import UserError, suggest
 
 Item = TypeVar("Item")
@@ -38,7 +39,14 @@ class Group:
     def unfinished(self) -> int:
         return len(self.runs) - len(self.finished)
 
+    @cached_property
+    def units(self) -> set[str]:
+        """Of its values. Only old runs that scaled their rewards, beside new ones, make it two."""
+        return {run.units for run in self.finished or self.runs}
+
     def by_seed(self, metric: str) -> dict[int, float]:
+        if metric in VALUES and len(self.units) > 1:
+            return {}
         return {run.seed: run.final[metric] for run in self.finished if metric in run.final}
 
     def values(self, metric: str) -> list[float]:
@@ -91,6 +99,17 @@ class EnvStudy:
         }
 
 
+def comparable(groups: Iterable[Group], metric: str) -> bool:
+    return metric not in VALUES or len({units for g in groups for units in g.units}) == 1
+
+
+def by_units(study: EnvStudy, groups: Iterable[Group], metric: str) -> dict[str, list[Group]]:
+    """The groups that may share an axis, under their units if the env has several."""
+    if comparable(study.groups, metric):
+        return {"": list(groups)}
+    return split((g for g in groups if len(g.units) == 1), lambda group: min(group.units))
+
+
 def describe(setting: Config) -> str:
     return ", ".join(f"{key}={value}" for key, value in setting.items())
 
@@ -114,6 +133,7 @@ def split(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[I
 def organise(runs: list[RunResults], plan: Plan, baseline: str | None = None) -> list[EnvStudy]:
     """Marks repeated runs as duplicates, and groups the rest."""
     readable = [run for run in runs if run.env]
+    _add_code_to_configs(readable)
     _mark_duplicates(readable)
     distinct = [run for run in readable if run.status != "duplicate"]
     methods = list(dict.fromkeys(run.method for run in distinct))
@@ -128,6 +148,20 @@ def organise(runs: list[RunResults], plan: Plan, baseline: str | None = None) ->
         raise UserError(f"No method is called {baseline}. {suggest(baseline, names)}")
     preference = [baseline, plan.baseline, *methods]
     return [_pair(env, groups, preference) for env, groups in by_env.items()]
+
+
+def _add_code_to_configs(runs: list[RunResults]) -> None:
+    """A module's version counts as a setting. A run that recorded none joins its fellows."""
+    for alike in split(runs, lambda run: frozenset(run.config.items())).values():
+        known = [run.code for run in alike if run.code is not None]
+        one_version = all(code == known[0] for code in known)
+        for run in alike if known else []:
+            code = run.code
+            if code is None and (one_version or run.status != "finished"):
+                code = known[-1]
+            elif code is None:
+                code = dict.fromkeys(known[-1], "unknown")
+            run.config = run.config | {CODE + module: mark for module, mark in code.items()}
 
 
 def _mark_duplicates(runs: list[RunResults]) -> None:
@@ -165,7 +199,13 @@ def _setting_keys(examples: list[RunResults], varied: list[str]) -> list[str]:
 
     candidates = sorted(
         dict.fromkeys(key for run in examples for key in run.config),
-        key=lambda key: (key not in varied, key != "preset", not key.endswith(".name"), "." in key),
+        key=lambda key: (
+            key not in varied,
+            key.startswith(CODE),
+            key != "preset",
+            not key.endswith(".name"),
+            "." in key,
+        ),
     )
     keys: list[str] = []
     for key in candidates:

@@ -10,12 +10,14 @@ from typing import Any
 
 from rlexp.analysis.text import printable
 from rlexp.analysis.traces import Trace, bin_means, moving_average, read_columns, trace
+from rlexp.analysis.units import value_units
 from rlexp.errors import UserError
 from rlexp.runs.folder import RunFolder, find_runs, read_mapping
 
 CURVE_POINTS = 200
 LAST_EPISODES = 10
 TRAIN_COLUMN = "train/"  # before the name of a curve from train.csv
+CODE = "code."  # before a module's name, where its fingerprint stands among the settings
 
 _NO_EFFECT_ON_RESULTS = (
     "checkpoint.",
@@ -43,6 +45,9 @@ class RunResults:
     config: Config = field(default_factory=dict)
     steps: int = 0
     versions: str = ""
+    code: dict[str, str] | None = None  # each user module's fingerprint, if the run recorded them
+    units: str = ""  # of its Q values and bias
+    bias_missing: str = ""
     capped: bool = False
     final: dict[str, float] = field(default_factory=dict)
     curves: dict[str, Trace] = field(default_factory=dict)
@@ -137,6 +142,10 @@ def _identify(run: RunResults, config: dict[str, Any]) -> None:
 def _read_results(run: RunResults, info: dict[str, Any]) -> None:
     run.steps = int(info.get("steps") or 0)
     run.versions = json.dumps(info.get("versions"), sort_keys=True)
+    if (code := info.get("code")) is not None:
+        run.code = {printable(module): printable(str(mark)) for module, mark in code.items()}
+    run.units = printable(value_units(run.config, info.get("value_units")))
+    run.bias_missing = printable(str(info.get("bias_missing") or ""))
     final = {k: float(v) for k, v in (info.get("final") or {}).items() if _is_finite_number(v)}
     kept = [*_OF_THE_CRITIC]
     kept += ["q_above_zero_share", "q_peak"] if info.get("rewards_never_positive") else []

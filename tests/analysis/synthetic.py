@@ -5,6 +5,8 @@ import json
 import numpy as np
 import yaml
 
+from rlexp.analysis.report import Analysis
+
 BASE = {
     "steps": 4000,
     "episodes": None,
@@ -77,3 +79,24 @@ def write_curves(folder, rng, score=-200.0, bias=1.0, steps=4000):
 def write_sweep(folder, runs, varied=(), name=None, **report):
     content = {"format": 1, "name": name, "varied": list(varied), "report": report}
     (folder / "sweep.json").write_text(json.dumps(content | {"runs": [run.name for run in runs]}))
+
+
+NOISE = np.array([-2.0, 1, 0, 2, -1])
+
+
+class Sweep:
+    def __init__(self, folder):
+        self.folder, self.runs = folder, []
+
+    def add(self, algo, scores=NOISE, biases=None, config=None, info=None, first_seed=0):
+        for index, score in enumerate(scores):
+            folder, seed = self.folder / f"{len(self.runs):03}", first_seed + index
+            bias = None if biases is None else float(biases[index])
+            score = None if score is None else float(score)
+            self.runs.append(write_run(folder, algo, seed, score, bias, config, info))
+
+    def analyse(self, baseline=None):
+        return Analysis([self.folder], baseline, ())
+
+    def pairs(self, baseline=None):
+        return [(c.method, c.baseline, c.setting) for c in self.analyse(baseline).comparisons]

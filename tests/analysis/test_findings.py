@@ -4,36 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
-from analysis.synthetic import write_run, write_sweep
+from analysis.synthetic import NOISE, write_sweep
 from scipy import stats
 
 from rlexp.analysis.report import Analysis
 from rlexp.errors import UserError
-
-NOISE = np.array([-2.0, 1, 0, 2, -1])
-
-
-class Sweep:
-    def __init__(self, folder):
-        self.folder, self.runs = folder, []
-
-    def add(self, algo, scores=NOISE, biases=None, config=None, info=None, first_seed=0):
-        for index, score in enumerate(scores):
-            folder, seed = self.folder / f"{len(self.runs):03}", first_seed + index
-            bias = None if biases is None else float(biases[index])
-            score = None if score is None else float(score)
-            self.runs.append(write_run(folder, algo, seed, score, bias, config, info))
-
-    def analyse(self, baseline=None):
-        return Analysis([self.folder], baseline, ())
-
-    def pairs(self, baseline=None):
-        return [(c.method, c.baseline, c.setting) for c in self.analyse(baseline).comparisons]
-
-
-@pytest.fixture
-def sweep(tmp_path):
-    return Sweep(tmp_path)
 
 
 def test_a_clear_difference_gets_a_full_sentence(sweep):

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from rlexp.analysis.comparisons import TESTED, Comparison
 from rlexp.analysis.figures.layout import BOTTOM, CHARACTER, Chart, add_axes, label_axes, wrap
-from rlexp.analysis.groups import EnvStudy, split
+from rlexp.analysis.groups import EnvStudy, comparable, split
 from rlexp.analysis.sentences import METRIC_NAMES
 from rlexp.analysis.statistics import Estimate
 from rlexp.analysis.style import COLOURS, GREY
@@ -37,6 +37,7 @@ def iqm_charts(studies: list[EnvStudy], summaries: Summaries) -> Iterator[Chart]
                 g.name: Point(summaries[g][metric].iqm) for g in study.groups if g.values(metric)
             }
             for metric in map(study.metric, TESTED)
+            if comparable(study.groups, metric)
         }
         if measured := {label: points for label, points in columns.items() if points}:
             forests.append(Forest(study.name, measured))

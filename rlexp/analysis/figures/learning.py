@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from rlexp.analysis.figures.layout import Chart, Look, Panel, panel_grid
-from rlexp.analysis.groups import EnvStudy, Group, contenders, describe, split
+from rlexp.analysis.groups import EnvStudy, Group, by_units, contenders, describe, split
 from rlexp.analysis.reading import TRAIN_COLUMN
 from rlexp.analysis.statistics import t_margin
 from rlexp.analysis.style import GREY, count_formatter
@@ -67,10 +67,12 @@ def learning_charts(studies: list[EnvStudy], columns: Sequence[str]) -> Iterator
 
 def _panels(study: EnvStudy, curve: str, title: str) -> Iterator[Panel[Band]]:
     parts = split(study.groups, lambda group: describe(group.setting) if study.crossed else "")
-    for setting, groups in parts.items():
-        bands = {study.contender(group): _band(group, curve) for group in groups}
-        if lines := {name: band for name, band in bands.items() if band}:
-            yield Panel(study.name, setting, lines, "Step", title)
+    for setting, at_setting in parts.items():
+        for units, groups in by_units(study, at_setting, curve).items():
+            bands = {study.contender(group): _band(group, curve) for group in groups}
+            if lines := {name: band for name, band in bands.items() if band}:
+                place = f"{study.name} ({units})" if units else study.name
+                yield Panel(place, setting, lines, "Step", title)
 
 
 def _band(group: Group, curve: str) -> Band | None:

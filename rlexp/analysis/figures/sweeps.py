@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from rlexp.analysis.comparisons import TESTED
 from rlexp.analysis.figures.layout import Chart, Look, Panel, panel_grid
-from rlexp.analysis.groups import EnvStudy, Group, describe, spans_a_decade, split
+from rlexp.analysis.groups import EnvStudy, Group, by_units, describe, spans_a_decade, split
 from rlexp.analysis.statistics import mean_interval
 from rlexp.analysis.style import GREY
 
@@ -46,9 +46,11 @@ def _panels(study: EnvStudy, key: str) -> Iterator[Panel[Samples]]:
         slices = {"averaged over the other settings": along_key}
     for setting, groups in slices.items():
         for metric in map(study.metric, TESTED):
-            measured = split((g for g in groups if g.values(metric)), lambda group: group.method)
-            if lines := {method: _samples(line, key, metric) for method, line in measured.items()}:
-                yield Panel(study.name, setting, lines, key, _Y_LABELS[metric])
+            for units, alike in by_units(study, groups, metric).items():
+                measured = split((g for g in alike if g.values(metric)), lambda g: g.method)
+                if lines := {name: _samples(line, key, metric) for name, line in measured.items()}:
+                    place = f"{study.name} ({units})" if units else study.name
+                    yield Panel(place, setting, lines, key, _Y_LABELS[metric])
 
 
 def _samples(groups: list[Group], key: str, metric: str) -> Samples:
