@@ -17,8 +17,10 @@ import xxhash
 import zstandard
 from torch import Tensor
 
+from rlexp.core.shell import command_line
 from rlexp.errors import UserError
-from rlexp.runs.folder import FORMAT, check_format, write_atomically
+from rlexp.runs.disk import discard, read_latest, write_atomically
+from rlexp.runs.folder import FORMAT, check_format
 
 BLOCK_BYTES = 2**22
 
@@ -57,8 +59,8 @@ def save(folder: Path, tensors: Mapping[str, Tensor], values: dict[str, Any]) ->
     write_atomically(folder / "state.safetensors", content)
     needed = {block for entry in large.values() for block in entry["blocks"]}
     for path in store.iterdir():
-        if path.name not in needed:
-            path.unlink()
+        if path.name.removesuffix(".next") not in needed:
+            discard(path)
 
 
 def _save_block(store: Path, block: np.ndarray) -> str | None:
@@ -79,15 +81,19 @@ class Checkpoint:
         self.folder = folder
         if not self.exists(folder):
             raise UserError(f"{folder.parent} has no checkpoint.")
+        self._read_state()
+
+    def _read_state(self) -> None:
         try:
             # Read in one go: safe_open opens the path twice, and a live run may replace it.
-            content = (folder / "state.safetensors").read_bytes()
+            content = read_latest(self.folder / "state.safetensors")
             self.small = safetensors.torch.load(content)
             metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
             metadata = metadata["__metadata__"]
             header = json.loads(metadata["rlexp"])
-            check_format(header, folder)
-            if metadata["digest"] != _digest(self.small, metadata["rlexp"]):
+            check_format(header, self.folder)
+            self.digest = metadata["digest"]
+            if self.digest != _digest(self.small, metadata["rlexp"]):
                 raise ValueError("its content doesn't match its checksum")
             self.values, self.large = header["values"], header["large"]
             self.format: int = header["format"]
@@ -95,9 +101,10 @@ class Checkpoint:
             raise self._damaged(error) from None
 
     def _damaged(self, cause: object) -> UserError:
+        repeat = command_line(["rlexp", "train", "--config", self.folder.parent / "config.yaml"])
         return UserError(
             f"The checkpoint in {self.folder} is damaged: {cause}. Restore it from a copy, or "
-            f"repeat the run with: rlexp train --config {self.folder.parent / 'config.yaml'}"
+            f"repeat the run with: {repeat}"
         )
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
@@ -130,8 +137,22 @@ class Checkpoint:
                 )
 
     def restore(self, targets: Mapping[str, Tensor], all_of: str | None = None) -> None:
-        """Copy saved values into tensors that exist, so captured code still points at them."""
-        self.require_fit(targets, all_of)
+        """Copy saved values into tensors that exist, so captured code still points at them.
+
+        A live run may have saved again and deleted blocks. This object then moves on to the newer
+        checkpoint, so read `values` afterwards.
+        """
+        while True:
+            self.require_fit(targets, all_of)
+            try:
+                return self._copy_into(targets)
+            except UserError:
+                before = self.digest
+                self._read_state()
+                if self.digest == before:
+                    raise
+
+    def _copy_into(self, targets: Mapping[str, Tensor]) -> None:
         for name, target in targets.items():
             saved = self.small.get(name)
             if saved is None:
@@ -144,7 +165,7 @@ class Checkpoint:
         try:
             for block, digest in zip(_blocks(target), self.large[name]["blocks"], strict=True):
                 if digest is not None:
-                    packed = (self.folder / "blocks" / f"{int(digest, 16):032x}").read_bytes()
+                    packed = read_latest(self.folder / "blocks" / f"{int(digest, 16):032x}")
                     data = zstandard.ZstdDecompressor().stream_reader(packed).read(len(block))
                     if xxhash.xxh3_128_hexdigest(data) != digest:
                         raise ValueError(f"block {digest} doesn't match its checksum")

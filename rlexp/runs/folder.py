@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,24 +12,12 @@ from typing import Any
 import filelock
 import yaml
 
+from rlexp.core.shell import command_line
 from rlexp.errors import UserError
+from rlexp.runs.disk import read_latest, write_atomically
 
 FORMAT = 2
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, `path` holds the old content or the new, never a part."""
-    partial = path.with_name(path.name + ".partial")
-    partial.unlink(missing_ok=True)
-    try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -41,7 +28,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 def read_mapping(path: Path) -> dict[str, Any]:
     """The content of a JSON or YAML file of ours."""
     try:
-        raw = path.read_bytes()
+        raw = read_latest(path)
         content = json.loads(raw) if path.suffix == ".json" else yaml.load(raw, _Loader)
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise UserError(f"Can't read {path}: {' '.join(str(error).split())}") from None
@@ -119,13 +106,16 @@ def find_runs(folder: Path) -> list[RunFolder]:
     runs = []
     for parent, children, files in os.walk(folder):
         children[:] = sorted(name for name in children if not name.startswith("."))
-        in_sweep = Path(parent, "..", "sweep.json").exists()
-        if "run.json" in files or ("config.yaml" in files and in_sweep):
+        if "run.json" in files or ("config.yaml" in files and _is_in_sweep(Path(parent))):
             runs.append(RunFolder(Path(parent)))
             children.clear()
     if not runs:
         raise UserError(f"{folder} holds no run: give a folder that `rlexp train` made.")
     return runs
+
+
+def _is_in_sweep(folder: Path) -> bool:
+    return any((parent / "sweep.json").exists() for parent in folder.resolve().parents)
 
 
 def new_folder(wanted: Path, generated: bool) -> Path:
@@ -151,4 +141,4 @@ def new_folder(wanted: Path, generated: bool) -> Path:
 
 def resume_command(folder: Path, modules: Iterable[str] = ()) -> str:
     imports = [word for module in modules for word in ("--import", module)]
-    return shlex.join(["rlexp", "resume", str(folder), *imports])
+    return command_line(["rlexp", "resume", folder, *imports])

@@ -1,0 +1,27 @@
+"""Command lines, as this system's shells write and read them."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import PurePath
+
+
+def command_line(words: Iterable[str | PurePath]) -> str:
+    """A command to paste. Forward slashes and double quotes suit every shell on Windows."""
+    texts = [word.as_posix() if isinstance(word, PurePath) else word for word in words]
+    return " ".join(map(_quote_for_windows if sys.platform == "win32" else shlex.quote, texts))
+
+
+def _quote_for_windows(word: str) -> str:
+    if re.fullmatch(r"[\w+=:./-]+", word):
+        return word
+    # Backslashes are special only before a quote, the closing one included.
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda m: m[1] * 2 + '\\"' * len(m[2]), word) + '"'
+
+
+def split_words(line: str) -> list[str]:
+    """Split at spaces outside quotes. A backslash stays, as in a Windows path."""
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    return list(words)
