@@ -15,6 +15,8 @@ seed: 0
 
 # For sweeps.
 workers: null  # one for each core, as far as memory allows
+max_seeds: null  # with seed=auto: 100
+first_seed: null  # with seed=auto: 0
 cases: []
 report: {}
 

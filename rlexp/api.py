@@ -1,7 +1,6 @@
 """rlexp from Python. Importing this is quick: torch and pandas load when first needed."""
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -67,11 +66,12 @@ def train(overrides: str | Sequence[str] | Mapping[str, Any] = ()) -> Run:
     from rlexp.config.arguments import as_override
     from rlexp.config.compose import Composer
     from rlexp.core.plugins import user_modules
+    from rlexp.core.shell import split_words
     from rlexp.launch.request import Request, train_one
     from rlexp.training.build import globals_restored
 
     if isinstance(overrides, str):
-        overrides = shlex.split(overrides)
+        overrides = split_words(overrides)
     elif isinstance(overrides, Mapping):
         overrides = [as_override(key, value) for key, value in overrides.items()]
     request = Request(overrides, Composer())

@@ -35,5 +35,5 @@ def suggest(word: str, options: Iterable[str], at_most: int = 40) -> str:
 def require_extra(module: str, extra: str) -> None:
     if not find_spec(module):
         raise UserError(
-            f"This needs the {extra} extra. In rlexp's folder, run: pip install '.[{extra}]'"
+            f'This needs the {extra} extra. In rlexp\'s folder, run: pip install ".[{extra}]"'
         )

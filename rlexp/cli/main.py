@@ -1,12 +1,13 @@
 """The command line. It imports torch only once a subcommand needs it."""
 
 import argparse
-import shlex
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
+from rlexp.core.shell import command_line
 from rlexp.errors import NotImported, UserError
 
 _EXAMPLES = """examples:
@@ -62,13 +63,30 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("--out", type=Path, metavar="DIR", help="default: report/ in the first folder")
         add("--baseline", metavar="METHOD", help="what the others are compared with")
         add("--column", action="append", default=[], help="also plot this column of train.csv")
+        several: dict[str, Any] = {"action": "append", "default": []}
+        add("--metric", **several, help="what to test: return, auc, bias or a column of train.csv")
+        add(
+            "--margin",
+            **several,
+            metavar="SIZE",
+            help="a difference that doesn't matter: 10, 5%% or auc=10",
+        )
+        add("--width", metavar="INCHES", help="of each figure")
+        add("--font-size", metavar="POINTS", help="in figures")
+        add(
+            "--name",
+            **several,
+            metavar="OLD=NEW",
+            help="show a method, env or key under another name",
+        )
     elif command == "resume":
         add("folder", type=Path, metavar="DIR", help="a run or a sweep")
         add(
             "overrides",
             nargs="*",
             metavar="KEY=VALUE",
-            help="steps or episodes; for a sweep also workers or hydra/launcher",
+            help="steps or episodes; for a sweep also seed, max_seeds, report.*, workers or "
+            "hydra/launcher",
         )
     else:
         add("folder", type=Path, metavar="DIR", help="a run")
@@ -109,7 +127,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         imports = [word for module in error.modules for word in ("--import", module)]
         print(
             f"rlexp: This run uses code from outside rlexp: {', '.join(error.modules)}. "
-            f"If you trust it, run:\n{shlex.join(['rlexp', *argv, *imports])}",
+            f"If you trust it, run:\n{command_line(['rlexp', *argv, *imports])}",
             file=sys.stderr,
         )
     except (UserError, OSError) as error:

@@ -10,6 +10,7 @@ from rlexp.errors import UserError
 _ALWAYS_TEXT = ("hydra.run.dir", "hydra.sweep.dir")
 _BUDGETS = ("steps", "episodes")
 _QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
+_WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|(?<![\w\\])\\\\\w")  # C:\ or \\server
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^,\[\]{}'"]+""")
 
 
@@ -26,10 +27,14 @@ def is_for_hydra(override: str) -> bool:
     return key_of(override).startswith(("hydra.", "hydra/"))
 
 
-def _quote_if_foreign(piece: re.Match[str]) -> str:
-    return (
-        piece[0] if piece[0].isascii() or _QUOTED.fullmatch(piece[0]) else quote(piece[0].strip())
-    )
+def _needs_quotes(text: str) -> bool:
+    """Hydra's grammar knows only ASCII, and would take a path's backslashes for escapes."""
+    return not text.isascii() or bool(_WINDOWS_PATH.search(text))
+
+
+def _quote_if_needed(piece: re.Match[str]) -> str:
+    plain = _QUOTED.fullmatch(piece[0]) or not _needs_quotes(piece[0])
+    return piece[0] if plain else quote(piece[0].strip())
 
 
 def tidy(overrides: Iterable[str]) -> list[str]:
@@ -42,9 +47,9 @@ def tidy(overrides: Iterable[str]) -> list[str]:
                 f"Can't read {override!r}. Write a setting as key=value, with no spaces."
             )
         if key in _ALWAYS_TEXT and not _QUOTED.fullmatch(value):
-            value = quote(value)
-        elif not value.isascii():
-            value = _PIECE.sub(_quote_if_foreign, value)
+            value = quote(value.replace(os.sep, "/"))  # a backslash would escape a ${ after it
+        elif _needs_quotes(value):
+            value = _PIECE.sub(_quote_if_needed, value)
         # Every section is open and validated later, so Hydra's + is never needed.
         key = key if is_for_hydra(key) else key.lstrip("+")
         tidied[key_of(key)] = f"{key}{equals}{value}"

@@ -27,7 +27,7 @@ from rlexp.config.source import ConfSource
 from rlexp.errors import UserError, require_extra, suggest
 
 _ROOT = "rlexp_config"  # conf/config.yaml, under a name that a user's conf folder won't shadow
-SWEEP_KEYS = ("workers", "cases", "report")
+SWEEP_KEYS = ("workers", "cases", "report", "max_seeds", "first_seed")
 _ANY_ID = ("gym", "atari", "minatar")
 
 
@@ -38,6 +38,7 @@ class Composed:
     values: dict[str, Any]
     files: ConfigFiles
     asked: dict[str, Any]  # the part of `values` that must have an effect
+    typed: dict[str, Any]  # the part that was typed on the command line
 
 
 @contextmanager
@@ -145,7 +146,7 @@ class Composer:
         if "${" in repr(values) and not self.base:
             with plain_errors():
                 values = as_dict(OmegaConf.create(values), resolve=True)
-        return Composed(values, self.files, typed if self.base else values)
+        return Composed(values, self.files, typed if self.base else values, typed)
 
 
 def as_dict(config: DictConfig, resolve: bool) -> dict[str, Any]:

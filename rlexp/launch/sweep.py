@@ -36,6 +36,8 @@ class ReportSettings(Settings):
 
 class SweepSettings(Settings):
     workers: PositiveCount | None = None
+    max_seeds: PositiveCount | None = None
+    first_seed: int | None = None
     cases: list[str] = []
     report: ReportSettings = Field(default_factory=ReportSettings)
 

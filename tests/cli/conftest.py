@@ -21,7 +21,7 @@ def cli(tmp_path, monkeypatch, capfd, request):
     if "figures" not in request.fixturenames:
         no_report = SimpleNamespace(text="", page=Path("index.html"))
         monkeypatch.setattr("rlexp.training.run.draw_run", lambda folder: None)
-        monkeypatch.setattr("rlexp.analysis.report.write_report", lambda *_: no_report)
+        monkeypatch.setattr("rlexp.analysis.report.write_report", lambda *_, **__: no_report)
 
     def run(line: str, expect: int | None = 0) -> Result:
         capfd.readouterr()

@@ -106,7 +106,7 @@ def test_cuda_without_a_gpu(cli):
 )
 def test_a_missing_extra_gives_the_install_command(cli, monkeypatch, typed, extra):
     monkeypatch.setattr("rlexp.errors.find_spec", lambda name: None)
-    assert_refused(cli, f"{SMOKE} {typed}", f"pip install '.[{extra}]'")
+    assert_refused(cli, f"{SMOKE} {typed}", f'pip install ".[{extra}]"')
 
 
 @pytest.mark.parametrize("command", ["resume", "eval"])
