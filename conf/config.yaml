@@ -25,5 +25,7 @@ hydra:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
   sweep:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
-    subdir: .
+    subdir: .  # each job's folder is named after what varies
   output_subdir: null
+  help: {app_name: "", header: "", footer: "", template: ""}  # rlexp has its own
+  hydra_help: {hydra_help: "", template: ""}

@@ -48,7 +48,9 @@ class Run:
         from rlexp.training.saved_policy import SavedPolicy
 
         require_trust([self.config], self.imports)
-        return SavedPolicy(RunFolder(self.path), best, device)
+        folder = RunFolder(self.path)
+        folder.require_variables()
+        return SavedPolicy(folder, best, device)
 
 
 def load(folder: str | os.PathLike[str], imports: Sequence[str] = ()) -> Run:

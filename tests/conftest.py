@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from collections.abc import Iterator
 
 import pytest
@@ -7,6 +8,11 @@ import pytest
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 # A background job inherits an ignored SIGINT, and the tests press Ctrl-C.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if sys.platform == "win32" and (mark := item.get_closest_marker("posix")):
+        pytest.skip(f"about POSIX: {mark.args[0]}")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -58,6 +58,8 @@ def resume(arguments: Namespace) -> int:
         from rlexp.launch.sweep import resume_launcher
 
     folder, runs = arguments.folder, find_runs(arguments.folder)
+    for run in runs:
+        run.require_variables()
     overrides = tidy(arguments.overrides)
     where = [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]
     changes = [o for o in overrides if o not in where]
@@ -66,7 +68,7 @@ def resume(arguments: Namespace) -> int:
         work = prepare_resume(runs, changes, arguments.imports)
         return _close_sweep(folder, lambda: launch(work) if work else {})
     if where:
-        raise UserError(f"{key_of(where[0])} is for sweeps, and {folder} is one run. Drop it.")
+        raise UserError(f"{key_of(where[0])} has no effect on a resume of one run. Drop it.")
     if work := prepare_resume(runs, changes, arguments.imports):
         return close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
     print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")

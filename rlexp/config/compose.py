@@ -9,18 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from hydra import version
+
+# Hydra's public way to a loader is one global, which the program that calls rlexp may be using.
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlexp.config import hydra_keys
 from rlexp.config.arguments import is_for_hydra, key_of
 from rlexp.config.files import BUILT_IN, GROUPS, ConfigFiles
 from rlexp.config.source import ConfSource
@@ -54,6 +57,8 @@ def plain_errors() -> Iterator[None]:
         ) from None
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
+        if group == "hydra/sweeper":
+            hydra_keys.refuse_sweeper(name)
         if name.startswith("submitit"):
             require_extra("submitit", "slurm")
         raise UserError(
@@ -71,9 +76,13 @@ class Composer:
         setup_globals()
         JobRuntime().set("name", "rlexp")
         ConfigStore.instance().store(_ROOT, OmegaConf.load(BUILT_IN / "config.yaml"))
-        SourcesRegistry.instance().register(ConfSource)
-        self.files = ConfigFiles(config_dirs)
-        self.base = base
+        Plugins.instance().register(ConfSource)
+        self.config_dirs, self.base = config_dirs, base
+        self._hydra: DictConfig | None = None
+        self._search([])
+
+    def _search(self, searchpath: list) -> None:
+        self.files = ConfigFiles(self.config_dirs, searchpath)
         search_path = create_config_search_path(None)
         for folder in reversed(self.files.folders):
             search_path.prepend("rlexp", f"{ConfSource.scheme()}://{folder}")
@@ -90,7 +99,15 @@ class Composer:
 
     def hydra_config(self, overrides: Sequence[str]) -> DictConfig:
         """Hydra's own settings, beside the groups and values that don't vary."""
+        hydra_keys.check_typed(overrides)
         fixed = [o for o in overrides if not self.parse(o).is_sweep_override()]
+        for override in filter(is_for_hydra, overrides):
+            key, value = key_of(override), self.parse(override).value()
+            if override not in fixed:
+                raise UserError(f"{key} is one of Hydra's keys, which can't be swept.")
+            if key == "hydra.searchpath":  # presets are looked up there too, without Hydra
+                self._search(value if isinstance(value, list) else [value])
+        fixed = [o for o in fixed if key_of(o) != "hydra.searchpath"]
         for_hydra = [o for o in fixed if key_of(o) in GROUPS or is_for_hydra(o)]
         config = self._load(for_hydra)
         if not self.base:  # spare `compose` the same work
@@ -99,6 +116,9 @@ class Composer:
         OmegaConf.set_struct(config, False)
         with plain_errors():
             config.merge_with(self.typed([o for o in fixed if o not in for_hydra]))
+            hydra_keys.check_composed(config)
+            hydra_keys.name_job(config, overrides)
+        self._hydra = config
         return config
 
     def _load(self, overrides: Sequence[str]) -> DictConfig:
@@ -106,8 +126,11 @@ class Composer:
             group, name = key_of(override), self.parse(override).value()
             if group in GROUPS and (name is not None or group in ("algo", "env")):
                 self.files.require(group, name)
-        with plain_errors():
-            config = self.loader.load_configuration(_ROOT, list(overrides), RunMode.RUN)
+        try:
+            with plain_errors():
+                config = self.loader.load_configuration(_ROOT, list(overrides), RunMode.RUN)
+        except KeyError as error:
+            raise UserError(f"hydra.job.env_copy: the variable {error} isn't set.") from None
         for group in ("algo", "env", "network"):
             if choice := config.hydra.runtime.choices.get(group):
                 OmegaConf.update(config, f"{group}.name", choice, force_add=True)
@@ -144,9 +167,24 @@ class Composer:
             raise UserError(f"env={env['name']} has an id of its own. Add env=gym to use env.id.")
         values = {k: v for k, v in values.items() if k not in ("hydra", *SWEEP_KEYS)}
         if "${" in repr(values) and not self.base:
-            with plain_errors():
-                values = as_dict(OmegaConf.create(values), resolve=True)
+            values = self._interpolated(values, overrides)
         return Composed(values, self.files, typed if self.base else values, typed)
+
+    def _interpolated(self, values: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+        hydra_keys.check_known_in_time(values)
+        with plain_errors():
+            config = OmegaConf.create(values)
+            if self._hydra and "${hydra" in repr(values):
+                config.hydra = self._hydra.hydra
+                config.hydra.runtime.choices.update(
+                    {key_of(o): self.parse(o).value() for o in overrides if key_of(o) in GROUPS}
+                )
+                hydra_keys.name_job(config, overrides)
+            with hydra_keys.as_current(config):
+                return {
+                    key: as_dict(node, resolve=True) if OmegaConf.is_config(node) else node
+                    for key, node in ((key, config[key]) for key in values)
+                }
 
 
 def as_dict(config: DictConfig, resolve: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Where config files live: the user's folders first, then rlexp's own."""
+"""Where config files live: the user's folders, then rlexp's own, then hydra.searchpath."""
 
 import io
 import re
@@ -10,6 +10,7 @@ import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlexp.core.plugins import import_module
 from rlexp.errors import UserError, suggest
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -34,13 +35,26 @@ def load_yaml(path: Path) -> tuple[DictConfig, str]:
     return content, text
 
 
+def _searched_folder(entry: object) -> Path:
+    """One entry of hydra.searchpath: file://folder, pkg://package or a plain path."""
+    scheme, _, place = str(entry).rpartition("://")
+    if scheme == "pkg":
+        places = getattr(import_module(place.replace("/", ".")), "__path__", [])
+    else:
+        places = [place] if scheme in ("file", "") else []
+    for folder in filter(Path.is_dir, map(Path, places)):
+        return folder.resolve()
+    raise UserError(f"hydra.searchpath: {entry} is no folder. Write file://PATH or pkg://PACKAGE.")
+
+
 class ConfigFiles:
-    def __init__(self, extra_folders: Iterable[Path] = ()) -> None:
+    def __init__(self, extra_folders: Iterable[Path] = (), searchpath: Iterable = ()) -> None:
         extra_folders = [folder.resolve() for folder in extra_folders]
         for folder in extra_folders:
             if not folder.is_dir():
                 raise UserError(f"--config-dir: there is no folder {folder}.")
         folders = [*extra_folders, Path("conf").resolve(), BUILT_IN]
+        folders += map(_searched_folder, searchpath)
         self.folders = [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
         self._read: dict[str, dict[str, Any]] = {}
 

@@ -1,12 +1,13 @@
 """Hands run folders that are ready to another of Hydra's launchers, such as SLURM's."""
 
+import copy
 import signal
 import sys
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
@@ -16,6 +17,7 @@ from rlexp.config.arguments import quote
 from rlexp.config.compose import plain_errors
 from rlexp.config.schema import RunConfig
 from rlexp.errors import UserError
+from rlexp.launch.hooks import Callbacks, Hooks, Info, escaped
 from rlexp.launch.request import Request
 from rlexp.runs.folder import RunFolder, resume_command
 from rlexp.training.run import cause_of, continue_run
@@ -25,13 +27,17 @@ from rlexp.training.stopping import SIGNALS, Stop
 _WARNINGS = [signal.SIGUSR2] if sys.platform != "win32" else []
 
 
-def run_prepared(job: DictConfig) -> None:
+def run_prepared(hooks: Hooks, job: DictConfig) -> None:
     """The task on a cluster. A requeued job comes here again, and finds its checkpoint."""
     folder, stop = RunFolder(Path(job.run_folder)), Stop()
     if folder.info()["status"] == "finished":
         return
+
+    def train() -> Info:
+        return continue_run(folder, RunConfig.from_dict(folder.config()), stop=stop)
+
     with stop.listening([*SIGNALS, *_WARNINGS]):
-        info = continue_run(folder, RunConfig.from_dict(folder.config()), stop=stop)
+        info = hooks.run(folder, train)
     if info["status"] == "interrupted":
         if stop.requested in _WARNINGS:
             signal.raise_signal(stop.requested)  # the checkpoint is safe: let submitit requeue
@@ -40,11 +46,10 @@ def run_prepared(job: DictConfig) -> None:
 
 def plugin_arguments(request: Request, folder: Path) -> dict[str, Any]:
     """What Hydra's sweepers and launchers are set up with."""
-    config = request.hydra
-    config.hydra.sweep.dir = str(folder.resolve()).replace("${", r"\${")
-    config.hydra.overrides.hydra.append(f"hydra.sweep.dir={quote(config.hydra.sweep.dir)}")
-    context = HydraContext(request.composer.loader, Callbacks(config))
-    return {"config": config, "hydra_context": context, "task_function": run_prepared}
+    request.hydra.hydra.sweep.dir = escaped(folder.resolve())
+    context = HydraContext(request.composer.loader, Callbacks())  # type: ignore[arg-type]
+    task = partial(run_prepared, request.hooks)
+    return {"config": request.hydra, "hydra_context": context, "task_function": task}
 
 
 class Cluster:
@@ -57,13 +62,17 @@ class Cluster:
         # By name: Hydra loads its plugins' modules anew, so isinstance would always say no.
         if request.hydra.hydra.launcher._target_.endswith(".BasicLauncher"):
             return None
+        arguments = plugin_arguments(request, folder)
+        # A launcher composes each job again from these. The hooks see to everything else.
+        config = arguments["config"] = copy.deepcopy(request.hydra)
+        config.hydra.overrides.hydra = [f"hydra.sweep.dir={quote(escaped(folder.resolve()))}"]
         with plain_errors():
-            launcher = Plugins.instance().instantiate_launcher(**plugin_arguments(request, folder))
+            launcher = Plugins.instance().instantiate_launcher(**arguments)
         return cls(launcher, folder)
 
     def run(self, runs: Collection[RunFolder]) -> dict[RunFolder, dict[str, Any]]:
         """Waits for the jobs, and returns the run.json of each."""
-        jobs = [[f"+run_folder={quote(str(run.path.resolve()))}"] for run in runs]
+        jobs = [[f"+run_folder={quote(escaped(run.path.resolve()))}"] for run in runs]
         print(f"Handing {len(jobs)} runs to {type(self.launcher).__name__}.", file=sys.stderr)
         try:
             returns = self.launcher.launch(jobs, initial_job_idx=0)

@@ -3,12 +3,13 @@
 import itertools
 import math
 import re
-import shlex
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from rlexp.config.arguments import key_of, tidy
 from rlexp.config.compose import Composer
 from rlexp.config.files import GROUPS
+from rlexp.core.shell import split_words
 from rlexp.errors import UserError
 
 MAX_JOBS = 10_000
@@ -30,7 +31,7 @@ def check_size(composer: Composer, overrides: Sequence[str], cases: int) -> None
 
 def parse_case(composer: Composer, case: str) -> Job:
     """Spelt as Hydra's sweepers spell a job, so that 1e-4 and 0.0001 match."""
-    parsed = [composer.parse(override) for override in tidy(shlex.split(case))]
+    parsed = [composer.parse(override) for override in tidy(split_words(case))]
     if any(override.is_sweep_override() for override in parsed):
         raise UserError(f"The case {case} sweeps. Move that to hydra.sweeper.params.")
     return tuple(f"{o.get_key_element()}={o.get_value_element_as_str()}" for o in parsed)
@@ -65,3 +66,15 @@ def folder_name(overrides: Sequence[str], taken: Collection[str]) -> str:
     name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
     candidates = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
     return next(candidate for candidate in candidates if candidate.casefold() not in taken)
+
+
+def check_subdir(name: str, taken: Collection[str]) -> None:
+    """A folder that hydra.sweep.subdir names must be one that a report and a resume will find."""
+    path, own = Path(name), f"{name.casefold()}/"
+    hidden = name == "." or any(part.startswith(".") for part in path.parts)
+    if path.anchor or hidden or own.startswith("report/"):
+        raise UserError(f"hydra.sweep.subdir gives {name}. Choose a plain folder inside the sweep.")
+    if any(own.startswith(f"{other}/") or other.startswith(own) for other in taken):
+        raise UserError(
+            f"hydra.sweep.subdir puts two jobs in {name}. Add ${{hydra.job.override_dirname}}."
+        )

@@ -2,22 +2,24 @@
 
 import gc
 import multiprocessing
-import os
 import signal
 import sys
-from multiprocessing.connection import Connection, wait
+from contextlib import suppress
+from multiprocessing.connection import wait
 from typing import Any
 
 from rlexp.config.schema import RunConfig
 from rlexp.core.machine import available_memory, usable_cores
+from rlexp.core.plugins import user_modules
+from rlexp.launch.hooks import Hooks
 from rlexp.launch.progress import Bar
 from rlexp.launch.resolve import Checked
+from rlexp.launch.worker import LEAVE, work
 from rlexp.runs.folder import RunFolder
-from rlexp.training.loop import Trainer
-from rlexp.training.run import cause_of, continue_run
 from rlexp.training.stopping import Stop
 
 _WORKER_BYTES = 400e6
+_MOST_WORKERS = 61 if sys.platform == "win32" else sys.maxsize  # all that Windows can wait for
 
 Work = dict[RunFolder, Checked]
 Results = dict[RunFolder, dict[str, Any]]  # what each run.json says
@@ -27,42 +29,23 @@ def worker_count(jobs: list[Checked], asked: int | None) -> int:
     each = _WORKER_BYTES + max(job.buffer_bytes for job in jobs)
     cores = usable_cores() // max(job.config.device.threads for job in jobs)
     fitting = int(available_memory() // each)
-    return max(1, min(len(jobs), asked or min(cores, fitting)))
-
-
-def _work(connection: Connection, share: Any, parent: int, stop: Stop) -> None:
-    """`stop` is a copy of the parent's, whose handler a forked worker starts out with."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on as SIGTERM
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    def on_progress(trainer: Trainer) -> None:
-        share.value = min(trainer.share_done(), 1)
-        if os.getppid() != parent:
-            stop.requested = signal.SIGTERM
-
-    while not stop.requested and os.getppid() == parent:
-        if connection.poll(1):
-            folder, config = connection.recv()
-            try:
-                info = continue_run(folder, RunConfig.from_dict(config), on_progress, stop)
-            except Exception as error:
-                info = {"status": "failed", "error": cause_of(error)}
-            connection.send(info)
-            gc.collect()  # the run's buffer, before the next one is made
+    return max(1, min(len(jobs), asked or min(cores, fitting), _MOST_WORKERS))
 
 
 class _Worker:
     def __init__(self, context: Any, stop: Stop) -> None:
         self.connection, theirs = context.Pipe()
         self.share = context.RawValue("d", 0.0)
-        arguments = (theirs, self.share, os.getpid(), stop)
-        self.process = context.Process(target=_work, args=arguments)
+        self.process = context.Process(target=work, args=(theirs, self.share, stop))
         self.process.start()
         theirs.close()
 
-    def start(self, folder: RunFolder, config: RunConfig) -> None:
-        self.folder, self.share.value = folder, 0.0
-        self.connection.send((folder, config.as_dict()))
+    def start(self, folder: RunFolder, config: RunConfig, hooks: Hooks) -> None:
+        self.folder, self.share.value, values = folder, 0.0, config.as_dict()
+        # A user's module may keep a counter, and the next job must find it as a lone run would.
+        self.is_reusable = not user_modules(values)
+        with suppress(ConnectionError):  # it has died, as `result` will say
+            self.connection.send((folder, values, hooks))
 
     def result(self) -> dict[str, Any]:
         try:
@@ -74,21 +57,31 @@ class _Worker:
                 cause = f"Its process died with exit code {self.process.exitcode}."
                 info |= {"status": "failed", "error": cause}
                 self.folder.write_info(info)
-        if info["status"] == "interrupted":  # it is on its way out, and mustn't get another job
+        # An interrupted one is on its way out, and mustn't get another job.
+        if info["status"] == "interrupted" or not self.is_reusable:
             _shut_down([self])
         return info
 
 
-def _context(jobs: Work) -> Any:
+def _start_method(jobs: Work) -> str:
     """Forked workers start with everything imported, but CUDA and OpenMP don't survive a fork."""
     devices = [job.config.device for job in jobs.values()]
     forkable = all(device.name == "cpu" and device.threads == 1 for device in devices)
-    return multiprocessing.get_context("fork" if forkable and sys.platform == "linux" else "spawn")
+    return "fork" if forkable and sys.platform == "linux" else "spawn"
 
 
-def run_jobs(jobs: Work, workers: int | None) -> Results:
+def _finished(connections: list[Any], stop: Stop) -> list[Any]:
+    with suppress(InterruptedError):  # how Windows reports Ctrl-C
+        ready = wait(connections, timeout=0.1)
+        if not stop.requested:  # or a worker that Ctrl-C caught starting would count as failed
+            return ready
+    return []
+
+
+def run_jobs(jobs: Work, workers: int | None, hooks: Hooks | None = None) -> Results:
     """Raises KeyboardInterrupt once a stop request has been honoured."""
-    context, count = _context(jobs), worker_count(list(jobs.values()), workers)
+    context = multiprocessing.get_context(_start_method(jobs))
+    count, hooks = worker_count(list(jobs.values()), workers), hooks or Hooks()
     waiting, results, stop = list(reversed(jobs)), {}, Stop()
     idle: list[_Worker] = []
     busy: dict[Any, _Worker] = {}
@@ -100,8 +93,8 @@ def run_jobs(jobs: Work, workers: int | None) -> Results:
                 while waiting and len(busy) < count:
                     worker, folder = idle.pop() if idle else _Worker(context, stop), waiting.pop()
                     busy[worker.connection] = worker
-                    worker.start(folder, jobs[folder].config)
-                for connection in wait(list(busy), timeout=0.1):
+                    worker.start(folder, jobs[folder].config, hooks)
+                for connection in _finished(list(busy), stop):
                     idle.append(worker := busy.pop(connection))
                     results[worker.folder] = worker.result()
                 done = len(results) + sum(worker.share.value for worker in busy.values())
@@ -119,9 +112,11 @@ def _shut_down(workers: list[_Worker]) -> None:
     """A busy worker saves a checkpoint first, unless a second Ctrl-C cuts that short."""
     try:
         for worker in workers:
-            worker.process.terminate()
+            with suppress(OSError):  # it has left already
+                worker.connection.send_bytes(LEAVE)
         for worker in workers:
-            worker.process.join()
+            while worker.process.is_alive():
+                worker.process.join(0.1)  # Windows hears no Ctrl-C during a join
     finally:
         for worker in workers:
             worker.process.kill()

@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
 
-from rlexp.config.arguments import key_of, tidy
+from rlexp.config.arguments import is_for_hydra, key_of, tidy
 from rlexp.config.compose import SWEEP_KEYS, Composer, as_dict, plain_errors
+from rlexp.config.hydra_keys import as_current, is_study
 from rlexp.config.schema import RunConfig
 from rlexp.core.machine import usable_cores
 from rlexp.errors import UserError
+from rlexp.launch.hooks import Hooks, job_config
 from rlexp.launch.notes import print_notes
 from rlexp.launch.progress import RunBar
-from rlexp.launch.resolve import Resolver
+from rlexp.launch.resolve import Checked, Resolver
 from rlexp.runs.folder import RunFolder, new_folder
 from rlexp.training.run import continue_run
 
-_OF_A_SWEEP = re.compile(rf"({'|'.join(SWEEP_KEYS)}|hydra.launcher|hydra.sweeper)\b")
+_OF_A_SWEEP = re.compile(rf"({'|'.join(SWEEP_KEYS)}|hydra.(launcher|sweeper|sweep.subdir))\b")
 
 
 class Request:
@@ -27,10 +30,11 @@ class Request:
     def __init__(self, overrides: Sequence[str], composer: Composer) -> None:
         self.overrides, self.composer = tidy(overrides), composer
         self.hydra: DictConfig = composer.hydra_config(self.overrides)
+        self.hooks = Hooks(self.hydra)
 
     @property
     def is_study(self) -> bool:
-        return str(self.hydra.hydra.mode).endswith("MULTIRUN")
+        return is_study(self.hydra)
 
     @property
     def swept(self) -> list[str]:
@@ -42,7 +46,13 @@ class Request:
                 f"{self.swept[0]} is several values. Add -m to sweep over them, or write a list "
                 "as [64,64]."
             )
-        return Resolver(usable_cores()).resolve(self.composer.compose(self.overrides)).config
+        return self.check(Resolver(usable_cores()), 0, self.overrides).config
+
+    def check(self, resolver: Resolver, number: int, overrides: Sequence[str]) -> Checked:
+        """Compose one job's config, and try it out."""
+        composed = self.composer.compose(overrides)
+        with self.hooks.variables(composed.values, number, overrides):
+            return resolver.resolve(composed)
 
     def shown(self, part: str) -> dict[str, Any]:
         """What `--cfg job` and `--cfg hydra` print."""
@@ -59,11 +69,19 @@ class Request:
         if f"hydra.{other}.dir" in typed and f"hydra.{kind}.dir" not in typed:
             raise UserError(f"hydra.{other}.dir has no effect on a {kind}. Use hydra.{kind}.dir.")
         generated = "${now:" in str(self.hydra.hydra[kind]._get_node("dir"))
-        with plain_errors():
+        with plain_errors(), as_current(self.hydra):
             wanted = Path(self.hydra.hydra[kind].dir).expanduser()
         missing = [path for path in wanted.parents if not path.exists()]
         existed, folder = wanted.exists(), new_folder(wanted, generated)
         return folder, [] if existed and folder == wanted else [folder, *missing]
+
+    def job_subdir(self, config: RunConfig, number: int, overrides: Sequence[str]) -> str | None:
+        """The job's folder within the sweep's, if hydra.sweep.subdir asks for one."""
+        if str(self.hydra.hydra.sweep._get_node("subdir")) == ".":
+            return None
+        job = job_config(self.hydra, config.as_dict(), number, overrides)
+        with plain_errors(), as_current(job):
+            return Path(str(job.hydra.sweep.subdir)).as_posix()
 
 
 def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:
@@ -74,7 +92,8 @@ def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:
     folder = RunFolder(request.new_folder("run")[0])
     folder.write_config(config.as_dict())
     folder.write_info({"status": "interrupted", "steps": 0})  # true, if the process dies now
-    return folder, run_with_bar(folder, config)
+    request.hooks.enrol(folder, 0, [o for o in request.overrides if not is_for_hydra(o)])
+    return folder, request.hooks.run_alone(folder, partial(run_with_bar, folder, config))
 
 
 def run_with_bar(folder: RunFolder, config: RunConfig) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The Hydra launcher: it checks every job and writes its config before the first one starts."""
 
-import math
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -59,7 +58,7 @@ class SweepLauncher(Launcher):
         request = self.request
         try:
             self.cluster = Cluster.chosen(request, self.folder)
-            with plain_errors():
+            with request.hooks.around_sweep(), plain_errors():
                 arguments = plugin_arguments(request, self.folder)
                 sweeper: Any = Plugins.instance().instantiate_sweeper(**arguments)
                 sweeper.launcher = self
@@ -91,11 +90,8 @@ class SweepLauncher(Launcher):
         if self.cluster:
             self.results |= self.cluster.run(prepared)
         else:
-            self.results |= run_jobs(prepared, self.settings.workers)
-        return [
-            JobReturn(job, status=JobStatus.COMPLETED, _return_value=_score(self.results[run]))
-            for job, run in zip(jobs, prepared, strict=True)
-        ]
+            self.results |= run_jobs(prepared, self.settings.workers, self.request.hooks)
+        return [JobReturn(job, status=JobStatus.COMPLETED) for job in jobs]
 
     def _cases(self) -> list[job_lists.Job]:
         return [job_lists.parse_case(self.request.composer, case) for case in self.settings.cases]
@@ -103,21 +99,25 @@ class SweepLauncher(Launcher):
     def _prepare(self, jobs: list[job_lists.Job]) -> Work:
         common = set(jobs[0]).intersection(*jobs) if len(jobs) > 1 else set(self.request.overrides)
         checked = []
-        for job in jobs:
+        for number, job in enumerate(jobs, len(self.names)):
             varying = [override for override in job if override not in common]
             try:
-                checked.append((varying, self.resolver.resolve(self.request.composer.compose(job))))
+                checked.append((varying, self.request.check(self.resolver, number, job)))
             except UserError as error:
                 where = f" (In the job {' '.join(varying)}.)" if varying else ""
                 raise UserError(f"{error}{where}") from None
         prepared = {}
-        for varying, job_config in checked:
-            name = job_lists.folder_name(varying, self.names)
+        for job, (varying, job_config) in zip(jobs, checked, strict=True):
+            number = len(self.names)
+            if name := self.request.job_subdir(job_config.config, number, job):
+                job_lists.check_subdir(name, self.names)
+            name = name or job_lists.folder_name(varying, self.names)
             self.names[name.casefold()] = name
             self.varied |= dict.fromkeys(map(job_lists.config_key, varying))
-            (self.folder / name).mkdir()
+            (self.folder / name).mkdir(parents=True)
             prepared[run := RunFolder(self.folder / name)] = job_config
             run.write_config(job_config.config.as_dict())
+            self.request.hooks.enrol(run, number, job)
         description = {
             "name": self.request.hydra.hydra.runtime.choices.get("experiment"),
             "varied": list(self.varied),
@@ -128,12 +128,6 @@ class SweepLauncher(Launcher):
         return prepared
 
 
-def _score(info: dict[str, Any]) -> float:
-    """What Hydra's sweepers optimise. They take NaN for a failed trial."""
-    final = info.get("final", {})
-    return final.get("return_mean", final.get("train_return", math.nan))
-
-
 def _settings(request: Request) -> SweepSettings:
     with plain_errors():
         values = as_dict(OmegaConf.masked_copy(request.hydra, list(SWEEP_KEYS)), resolve=True)
@@ -141,8 +135,8 @@ def _settings(request: Request) -> SweepSettings:
 
 
 def make_launcher(request: Request) -> SweepLauncher:
-    if as_dict(request.hydra.hydra.sweep, resolve=False)["subdir"] != ".":
-        raise UserError("Drop hydra.sweep.subdir: each job's folder is named after what varies.")
+    if "hydra.mode=RUN" in request.overrides:
+        raise UserError("hydra.mode=RUN asks for one run, and -m for a sweep. Drop one of them.")
     settings = _settings(request)
     params = request.hydra.hydra.sweeper.get("params") or {}
     swept = [*tidy(f"{key}={value}" for key, value in params.items()), *request.overrides]
@@ -152,6 +146,9 @@ def make_launcher(request: Request) -> SweepLauncher:
 
 def resume_launcher(overrides: Sequence[str], folder: Path) -> Callable[[Work], Results]:
     """Runs what is left of a sweep, where `workers` or `hydra/launcher` says."""
+    for key in map(key_of, filter(is_for_hydra, overrides)):
+        if not key.startswith(("hydra/launcher", "hydra.launcher.", "hydra.searchpath")):
+            raise UserError(f"{key} has no effect on a resume. It can change hydra/launcher.")
     request = Request(overrides, Composer())
     cluster, workers = Cluster.chosen(request, folder), _settings(request).workers
     return cluster.run if cluster else partial(run_jobs, workers=workers)

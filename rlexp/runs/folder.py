@@ -73,6 +73,27 @@ class RunFolder:
     def write_info(self, info: dict[str, Any]) -> None:
         write_json(self.path / "run.json", info)
 
+    def job(self) -> dict[str, Any]:
+        """What Hydra knows this run by. job.json is written only if Hydra has a use for it."""
+        path = self.path / "job.json"
+        return {"num": 0, "overrides": [], "env_set": {}} | (
+            read_mapping(path) if path.exists() else {}
+        )
+
+    def write_job(self, job: dict[str, Any]) -> None:
+        write_json(self.path / "job.json", job)
+
+    def require_variables(self) -> None:
+        """Setting them ourselves would let a shared folder choose what code this process loads."""
+        if not isinstance(variables := self.job()["env_set"], dict):
+            raise UserError(f"{self.path / 'job.json'} is damaged: env_set has no keys and values.")
+        for name, value in variables.items():
+            if os.environ.get(name, "") != value:
+                raise UserError(
+                    f"{self.path} ran with the environment variable {name!r} set to {value!r}. Set "
+                    "it so again, or take it out of job.json if it doesn't matter."
+                )
+
     @contextmanager
     def lock(self, patience: float = 0.5) -> Iterator[None]:
         """The right to write here. The system takes it back when a process dies."""

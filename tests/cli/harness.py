@@ -1,9 +1,12 @@
 """What the CLI tests share."""
 
+import ctypes
 import json
 import multiprocessing
 import os
 import shlex
+import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -11,11 +14,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 import yaml
 
 from rlexp.cli.main import main
 from rlexp.runs.checkpoint import Checkpoint
+from rlexp.runs.folder import read_mapping
 
+WINDOWS = sys.platform == "win32"
 REPO = Path(__file__).parents[2]
 SMOKE = "train experiment=smoke"
 ALGOS = sorted(path.stem for path in (REPO / "conf/algo").glob("*.yaml"))
@@ -31,7 +37,7 @@ class Result(NamedTuple):
 
 
 def info(run) -> dict:
-    return json.loads(Path(run, "run.json").read_text())
+    return read_mapping(Path(run, "run.json"))
 
 
 def config(run) -> dict:
@@ -76,22 +82,47 @@ def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
         time.sleep(0.005)
 
 
-@contextmanager
-def started(line: str, prepare: Callable[[], None] = lambda: None) -> Iterator:
-    """`rlexp ...` as a terminal's foreground job, forked so that it needs no imports."""
-
-    def child() -> None:
+def _as_a_foreground_job(line: str, prepare: Callable[[], None] | None) -> None:
+    if WINDOWS:  # Ctrl-C goes to a whole console, so this needs its own
+        kernel = ctypes.windll.kernel32
+        kernel.FreeConsole(), kernel.AllocConsole(), kernel.SetConsoleCtrlHandler(None, False)
+    else:
         os.setsid()
+    if prepare:
         prepare()
-        sys.exit(main(shlex.split(line)))
+    sys.exit(main(shlex.split(line)))
 
-    process = multiprocessing.get_context("fork").Process(target=child)
+
+@contextmanager
+def started(line: str, prepare: Callable[[], None] | None = None) -> Iterator:
+    """`rlexp ...` as a terminal's foreground job. On Linux it is forked, to spare the imports."""
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    process = context.Process(target=_as_a_foreground_job, args=(line, prepare))
     process.start()
     try:
         yield process
     finally:
         if process.is_alive():
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, 9)
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    child.kill()
             process.kill()
         process.join()
+
+
+_PRESS_CTRL_C = """
+import ctypes, sys
+kernel = ctypes.windll.kernel32
+kernel.FreeConsole()
+assert kernel.AttachConsole(int(sys.argv[1])) and kernel.SetConsoleCtrlHandler(None, True)
+assert kernel.GenerateConsoleCtrlEvent(0, 0)
+"""
+
+
+def interrupt(process, number: int = signal.SIGINT) -> None:
+    """Signals a `started` process and all its workers, as a terminal does at Ctrl-C."""
+    if WINDOWS:
+        assert number == signal.SIGINT
+        subprocess.run([sys.executable, "-c", _PRESS_CTRL_C, str(process.pid)], check=True)
+    else:
+        os.killpg(process.pid, number)

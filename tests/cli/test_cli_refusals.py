@@ -68,7 +68,7 @@ OF_A_SWEEP = {
     "seed=0,1 report.baselin=dqn": "Did you mean report.baseline?",
     "seed=0,1 hydra.run.dir=x": "Use hydra.sweep.dir",
     "seed=0,1 hydra/launcher=submitit_slrum": "Did you mean submitit_slurm?",
-    "seed=0,1 hydra.sweep.subdir=x": "Drop hydra.sweep.subdir",
+    "seed=0,1 hydra.sweep.subdir=x": "puts two jobs in x",
     "seed=0,1 --cfg job": "--cfg shows one run",
 }
 

@@ -105,7 +105,7 @@ def test_other_changes_are_refused_by_name(cli):
         "seed=1": "can't change seed",
         "steps=100": "has done 400 steps already",
         "steps=500.5": "steps=500.5 won't do",
-        "steps=500 workers=2": "workers is for sweeps",
+        "steps=500 workers=2": "workers has no effect on a resume of one run",
     }.items():
         assert words in cli(f"resume a {typed}", expect=2).err
     assert files("a") == before

@@ -1,6 +1,5 @@
 """`rlexp train -m`, and `rlexp resume` on its folder."""
 
-import math
 import shutil
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from cli.harness import REPO, SCRIPTED, SMOKE, TRUST, assert_same_run, config, f
 from rlexp.config.schema import RunConfig
 from rlexp.launch import pool
 from rlexp.launch.resolve import Checked
-from rlexp.launch.sweep import SweepLauncher
 
 SWEEP = f"{SMOKE} -m hydra.sweep.dir=s"
 STUDY = """\
@@ -54,22 +52,12 @@ def test_lists_can_be_swept(cli):
     assert [config(f"s/{name}")["network"]["hidden"] for name in jobs("s")] == [[8], [8, 4]]
 
 
-def test_failed_jobs_are_reported_and_the_others_finish(cli, monkeypatch):
-    scores, launch = [], SweepLauncher.launch
-
-    def spy(*arguments, **keywords):
-        returns = launch(*arguments, **keywords)
-        scores.extend(job.return_value for job in returns)
-        return returns
-
-    monkeypatch.setattr(SweepLauncher, "launch", spy)
+def test_failed_jobs_are_reported_and_the_others_finish(cli):
     error = cli(f"{SWEEP} {SCRIPTED} env.kwargs.fault=raise,none,nan_reward", expect=1).err
     assert statuses() == ["failed", "finished", "failed"]
     assert "fault=raise: failed. ZeroDivisionError: the simulator broke" in error
     assert "fault=nan_reward: failed. At step 250, the env gave a reward of nan" in error
     assert error.endswith(f"rlexp resume s {TRUST}\n")
-    assert scores[1] == pd.read_csv("s/env.kwargs.fault=none/eval.csv").return_mean.iloc[-1]
-    assert math.isnan(scores[0]) and math.isnan(scores[2])
 
 
 @pytest.mark.parametrize(("fault", "status"), [("die", "failed"), ("terminate", "interrupted")])
@@ -131,7 +119,7 @@ def test_an_experiments_cases(cli, typed, expected):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(REPO.glob("conf/experiment/*.yaml")), ids=lambda p: p.stem)
 def test_every_job_of_the_shipped_experiments_is_accepted(cli, monkeypatch, path):
-    def pretend(work, workers):
+    def pretend(work, *_):
         return {run: {"status": "finished"} for run in work}
 
     monkeypatch.setattr("rlexp.launch.sweep.run_jobs", pretend)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ from rlexp.runs import checkpoint, disk
 from rlexp.runs.checkpoint import Checkpoint
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="only POSIX can sync a folder")
+@pytest.mark.posix("syncing a folder")
 def test_blocks_and_their_names_are_on_disk_before_the_state(tmp_path, monkeypatch):
     synced = []
 

@@ -1,0 +1,1 @@
+from cli.conftest import cli, figures  # noqa: F401
