@@ -116,11 +116,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    top.add_argument("-sc", "--shell-completion", metavar="install=SHELL", help="bash, zsh or fish")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _SUMMARIES.items():
         commands.add_parser(name, help=summary)
-    command = top.parse_args(argv[:1]).command
     try:
+        if argv[:1] in (["-sc"], ["--shell-completion"]):
+            parsers = {name: _parser(name) for name in _SUMMARIES}
+            import_module("rlexp.cli.completion").answer("".join(argv[1:]), parsers)
+            return 0
+        command = top.parse_args(argv[:1]).command
         arguments = _parser(command).parse_intermixed_args(argv[1:])
         return getattr(import_module("rlexp.cli.commands"), command)(arguments)
     except NotImported as error:
