@@ -24,7 +24,9 @@ from rlexp.training.run import cause_of, continue_run
 from rlexp.training.stopping import SIGNALS, Stop
 
 # submitit has SLURM send this shortly before the time limit.
-_WARNINGS = [signal.SIGUSR2] if sys.platform != "win32" else []
+_WARNINGS: list[int] = []
+if sys.platform != "win32":
+    _WARNINGS.append(signal.SIGUSR2)
 
 
 def run_prepared(hooks: Hooks, job: DictConfig) -> None:

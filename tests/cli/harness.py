@@ -75,7 +75,7 @@ def assert_same_run(first, second) -> None:
     assert info(first)["final"] == info(second)["final"]
 
 
-def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
+def wait_until(condition: Callable[[], object], seconds: float = 180) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from cli.harness import REPO, SMOKE, assert_same_run, info, jobs, saved_step, started, wait_until
 
-pytest.importorskip("submitit")
+pytestmark = pytest.mark.posix("submitit and SLURM work by signals")
 
 
 def test_submitit_gives_the_same_run_and_can_continue_it(cli):

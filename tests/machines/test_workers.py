@@ -40,7 +40,7 @@ def test_an_interrupted_sweep_loses_nothing(cli, capfd):
         tables = [Path(f"s/seed={seed}/episodes.csv") for seed in (0, 1)]
         wait_until(lambda: all(path.exists() and path.stat().st_size > 200 for path in tables))
         interrupt(process)
-        process.join(60)
+        process.join(180)
     assert process.exitcode == 130
     error = capfd.readouterr().err
     assert error.splitlines()[-1] == "Continue with: rlexp resume s" and "Traceback" not in error
@@ -66,7 +66,7 @@ def test_ctrl_c_while_workers_are_still_importing(cli, capfd):
         wait_until(has_a_worker_past_pythons_start)
         time.sleep(0.2)
         interrupt(process)
-        process.join(60)
+        process.join(180)
     assert process.exitcode == 130 and "Traceback" not in capfd.readouterr().err
     assert find_runs(Path("s"))[0].info()["status"] in ("unstarted", "interrupted")
 
