@@ -1,23 +1,34 @@
 """How often the report's intervals cover the truth, and how often its verdicts are right or wrong.
 
-    python benchmarks/calibration.py [--trials 2000]
+    python benchmarks/calibration.py fixed [--trials 2000]    # a set number of seeds
+    python benchmarks/calibration.py auto                     # seed=auto
+    python benchmarks/calibration.py adastop                  # needs: pip install adastop
 
-Simulated final results go through the report's own grouping and tests.
+Simulated results go through the report's own grouping, tests and rule for adding seeds.
 """
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from rlexp.analysis.comparisons import Comparison, compare
 from rlexp.analysis.groups import organise
-from rlexp.analysis.reading import Plan, Run
-from rlexp.analysis.statistics import Estimate, iqm, iqm_interval, mean_interval
+from rlexp.analysis.more_seeds import next_round
+from rlexp.analysis.plan import Plan, Seeding
+from rlexp.analysis.reading import RunResults
+from rlexp.analysis.sequential import planned_looks
+from rlexp.analysis.settings import ReportSettings
+from rlexp.analysis.statistics import FEWEST_SEEDS, Estimate, iqm, iqm_interval, mean_interval
 
 METHODS, ACTIONS = ("dqn", "double_dqn", "dueling_dqn"), (11, 15, 25)
+RETURN, BOTH = ReportSettings(metrics=["return"]), ReportSettings(metrics=["return", "bias"])
+ADASTOP_ALPHA = 0.025  # it then errs 5% of the time, as we do; asked for 5%, it errs about 10%
 Shape = tuple[int, int, int]  # methods, settings, seeds
 Draw = Callable[[Shape], np.ndarray]
+Report = list[Comparison]
+Row = dict[str, float | str]
 rng = np.random.default_rng(0)
 
 
@@ -37,73 +48,160 @@ DATA: dict[str, Draw] = {
 }
 
 
-def reports(draw: Draw, effect: np.ndarray, seeds: int, trials: int) -> Iterator[list[Comparison]]:
+def reports(
+    draw: Draw,
+    effect: np.ndarray,
+    seeds: int,
+    trials: int,
+    settings: ReportSettings = BOTH,
+    auto: bool = False,
+) -> Iterator[Report]:
     """`effect` is the true mean return of each method at each setting. Biases never differ."""
     shape = (effect.shape[0], effect.shape[1], seeds)
-    runs = []
-    for method, setting, seed in np.ndindex(shape):
-        name, actions = METHODS[method], ACTIONS[setting]
-        config: dict[str, str | float] = {"algo.name": name, "env.n_actions": actions}
-        runs.append(Run("", "finished", env="env", method=name, seed=seed, config=config))
-    studies = organise(runs, Plan())
+    seeding = Seeding(Path(), seeds, tuple(planned_looks(seeds))) if auto else None
+    runs = {
+        (method, setting): [
+            RunResults(
+                "",
+                "finished",
+                seeding=seeding,
+                env="env",
+                method=METHODS[method],
+                seed=seed,
+                config={"algo.name": METHODS[method], "env.n_actions": ACTIONS[setting]},
+                final={"eval_return": 0},
+            )
+            for seed in range(seeds)
+        ]
+        for method, setting in np.ndindex(effect.shape)
+    }
+    [study] = organise([run for cell in runs.values() for run in cell], Plan())
+    cells = {g: next(cell for cell in runs if runs[cell][0] is g.runs[0]) for g in study.groups}
     for _ in range(trials):
-        returns, biases = draw(shape) + effect[..., None], draw(shape)
-        for run, score, bias in zip(runs, returns.flat, biases.flat, strict=True):
-            run.final = {"eval_return": float(score), "bias": float(bias)}
-        yield compare(studies)
+        results = {"eval_return": draw(shape) + effect[..., None], "bias": draw(shape)}
+        wanted = dict.fromkeys(cells, FEWEST_SEEDS if auto else seeds)
+        while wanted:
+            for group, count in wanted.items():
+                group.runs, group.ended = runs[cells[group]][:count], count
+                for metric, values in results.items():
+                    group.scores[metric] = dict(enumerate(values[cells[group]][:count].tolist()))
+            report = compare([study], settings)
+            wanted = next_round(report) if auto else {}
+        yield report
+
+
+def percent(hits: Sequence[object]) -> float:
+    return 100 * float(np.mean(hits))
 
 
 def coverage(estimates: Sequence[Estimate], truth: float) -> float:
     """A missing interval counts as a miss."""
-    return float(np.mean([low <= truth <= high for _, low, high in estimates]))
+    return percent([low <= truth <= high for _, low, high in estimates])
 
 
-def power(found: Iterator[list[Comparison]], setting: str) -> float:
+def any_difference(found: Iterator[Report] | list[Report]) -> float:
+    return percent([any(c.differs for c in report) for report in found])
+
+
+def power(found: Iterator[Report] | list[Report], setting: str = "") -> float:
     wanted = ("double_dqn", "eval_return", setting)
-    hits = [
-        c.is_conclusive and c.difference.value > 0
-        for report in found
-        for c in report
-        if (c.method, c.metric, c.setting) == wanted
-    ]
-    return float(np.mean(hits))
+    hits = [c for report in found for c in report if (c.method, c.metric, c.setting) == wanted]
+    return percent([c.differs and c.difference.value > 0 for c in hits])
 
 
-def measure(draw: Draw, seeds: int, trials: int) -> dict[str, float]:
-    population = draw((1, 1, 2_000_000)).ravel()
-    samples = [draw((1, 1, seeds)).ravel() for _ in range(trials)]
-    nulls = list(reports(draw, np.zeros((3, 3)), seeds, trials))
-    pairs = reports(draw, np.zeros((2, 1)), seeds, trials)
-    tests = [comparison for report in nulls for comparison in report]
-    step, slope = np.zeros((2, 3, 3))
-    step[1, 0] = population.std()
-    slope[1] = population.std() * (np.array(ACTIONS) - ACTIONS[0]) / np.ptp(ACTIONS)
+def fixed(trials: int) -> Iterator[Row]:
+    for name, draw in DATA.items():
+        population = draw((1, 1, 2_000_000)).ravel()
+        step, slope = np.zeros((2, 3, 3))
+        step[1, 0] = population.std()
+        slope[1] = population.std() * (np.array(ACTIONS) - ACTIONS[0]) / np.ptp(ACTIONS)
+        for seeds in (5, 10, 20):
+            samples = [draw((1, 1, seeds)).ravel() for _ in range(trials)]
+            nulls = list(reports(draw, np.zeros((3, 3)), seeds, trials))
+            tests = [comparison for report in nulls for comparison in report]
+            along = "env.n_actions from 11 to 25"
+            yield {
+                "data": name,
+                "seeds": str(seeds),
+                "covers mean": coverage(list(map(mean_interval, samples)), population.mean()),
+                "covers IQM": coverage(list(map(iqm_interval, samples)), float(iqm(population))),
+                "covers difference": coverage([c.difference for c in tests if not c.trend], 0),
+                "covers trend": coverage([c.difference for c in tests if c.trend], 0),
+                "false, 2 tests": any_difference(reports(draw, np.zeros((2, 1)), seeds, trials)),
+                "false, 16 tests": any_difference(nulls),
+                "power, 2 tests": power(reports(draw, step[:2, :1], seeds, trials)),
+                "power, 16 tests": power(
+                    reports(draw, step, seeds, trials // 2), "env.n_actions=11"
+                ),
+                "power, trend": power(reports(draw, slope, seeds, trials // 2), along),
+            }
+
+
+def auto(trials: int) -> Iterator[Row]:
+    for name, draw in DATA.items():
+        yield {"data": name, **_auto_row(draw, trials)}
+
+
+def _auto_row(draw: Draw, trials: int) -> Row:
+    def run(effect: np.ndarray, settings: ReportSettings, share: float = 1) -> list[Report]:
+        return list(reports(draw, effect, 100, int(trials * share), settings, auto=True))
+
+    def any_equivalent(found: list[Report]) -> float:
+        return percent([any(c.verdict == "equivalent" and not c.trend for c in r) for r in found])
+
+    margin = 0.5 * draw((1, 3, 1_000_000))[0].std(axis=1)  # the default, at each setting
+    at_margin = np.array([0 * margin, margin, -margin])
+    same, edge = run(np.zeros((2, 1)), RETURN), run(at_margin[:2, :1], RETURN)
     return {
-        "covers mean": coverage(list(map(mean_interval, samples)), population.mean()),
-        "covers IQM": coverage(list(map(iqm_interval, samples)), float(iqm(population))),
-        "covers difference": coverage([c.difference for c in tests if not c.trend], 0),
-        "covers trend": coverage([c.difference for c in tests if c.trend], 0),
-        "false, 2 tests": float(np.mean([any(c.is_conclusive for c in r) for r in pairs])),
-        "false, 16 tests": float(np.mean([any(c.is_conclusive for c in r) for r in nulls])),
-        "power, 2 tests": power(reports(draw, step[:2, :1], seeds, trials), ""),
-        "power, 16 tests": power(reports(draw, step, seeds, trials // 2), "env.n_actions=11"),
-        "power, trend": power(
-            reports(draw, slope, seeds, trials // 2), "env.n_actions from 11 to 25"
-        ),
+        "false, 1 test": any_difference(same),
+        "false, 16 tests": any_difference(run(np.zeros((3, 3)), BOTH, 0.5)),
+        "false equivalent, 1 test": any_equivalent(edge),
+        "false equivalent, 6 of 8 tests": any_equivalent(run(at_margin, RETURN, 0.25)),
+        "covers difference": coverage([c.difference for [c] in edge], margin[0]),
+        "finds equivalent": any_equivalent(same),
+        "finds 0.5 sd": power(edge),
     }
 
 
+def adastop(trials: int) -> Iterator[Row]:
+    """Both get the same normal data, and at most 25 or 100 seeds."""
+    from adastop import MultipleAgentsComparator
+
+    def theirs(scores: np.ndarray, alpha: float) -> tuple[bool, int]:
+        test = MultipleAgentsComparator(
+            n=5, K=scores.shape[1] // 5, alpha=alpha, seed=rng.integers(2**31)
+        )
+        while not test.is_finished:
+            seen = scores[:, : 5 * (test.k + 1)]
+            test.partial_compare({"baseline": seen[0], "method": seen[1]}, verbose=False)
+        return "equal" not in test.decisions.values(), 5 * test.k
+
+    for most in (25, 100):
+        for size in (0, 0.5, 1, 1.5, 2):
+            effect = np.array([[0.0], [size]])
+            data = rng.normal(size=(trials, 2, 1, most))
+            # Each report draws twice; the second draw is for the bias, which isn't tested here.
+            twice = iter(np.repeat(data, 2, axis=0))
+            ours = list(reports(lambda _, d=twice: next(d), effect, most, trials, RETURN, True))
+            row: Row = {"most seeds": str(most), "difference": str(size)}
+            row |= {"found": any_difference(ours), "seeds": np.mean([c.seeds for [c] in ours])}
+            found, seeds = zip(
+                *(theirs(d[:, 0] + effect, ADASTOP_ALPHA) for d in data), strict=True
+            )
+            yield row | {"AdaStop found": percent(found), "AdaStop seeds": float(np.mean(seeds))}
+
+
 def main() -> None:
+    tables = {table.__name__: table for table in (fixed, auto, adastop)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables, nargs="?", default="fixed")
     parser.add_argument("--trials", type=int, default=2000)
-    trials = parser.parse_args().trials
-    cases = [(name, seeds) for name in DATA for seeds in (5, 10, 20)]
-    for index, (name, seeds) in enumerate(cases):
-        shares = measure(DATA[name], seeds, trials)
+    arguments = parser.parse_args()
+    for index, row in enumerate(tables[arguments.table](arguments.trials)):
         if index == 0:
-            print("| data | seeds |", " | ".join(shares), "|\n|---|" + "--:|" * (len(shares) + 1))
-        cells = " | ".join(f"{100 * share:.1f}" for share in shares.values())
-        print(f"| {name} | {seeds} | {cells} |", flush=True)
+            print("|", " | ".join(row), "|\n|---|" + "--:|" * (len(row) - 1))
+        cells = (cell if isinstance(cell, str) else f"{cell:.1f}" for cell in row.values())
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The time and peak memory of a report over many runs, in a fresh process.
 
-    python benchmarks/report_scale.py [--methods 4 --settings 5 --seeds 50]
+    python benchmarks/report_scale.py [--envs 1 --methods 4 --settings 5 --seeds 50]
 
 Each run has 40,000 rows of Q values. The runs share their CSV files through hard links.
 """
@@ -38,13 +38,13 @@ def write_tables(folder: Path) -> None:
         table = rng.normal(size=(rows, header.count(",") + 1)).cumsum(axis=0)
         table[:, 0] = np.linspace(STEPS / rows, STEPS, rows)
         if "episode" in header:
-            table[:, 1] = np.arange(rows)
+            table[:, 1], table[:, 3] = np.arange(rows), STEPS / rows
         np.savetxt(folder / name, table, fmt="%.7g", delimiter=",", header=header, comments="")
 
 
-def write_run(folder: Path, method: int, setting: int, seed: int, tables: Path) -> None:
+def write_run(folder: Path, place: int, method: int, setting: int, seed: int, tables: Path) -> None:
     folder.mkdir(parents=True)
-    env = {"name": "pendulum", "id": "Pendulum-v1", "n_actions": 11 + 4 * setting, "smoothing": 5}
+    env = {"name": "gym", "id": f"Env{place}-v0", "n_actions": 11 + 4 * setting, "smoothing": 5}
     config = {"seed": seed, "steps": STEPS, "algo": {"name": f"method_{method}"}, "env": env}
     final = {"return_mean": rng.normal(-200, 40), "bias": rng.normal(method * setting)}
     RunFolder(folder).write_config(config)
@@ -55,7 +55,7 @@ def write_run(folder: Path, method: int, setting: int, seed: int, tables: Path) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("methods", 4), ("settings", 5), ("seeds", 50)):
+    for name, default in (("envs", 1), ("methods", 4), ("settings", 5), ("seeds", 50)):
         parser.add_argument(f"--{name}", type=int, default=default)
     jobs = list(itertools.product(*map(range, vars(parser.parse_args()).values())))
     with tempfile.TemporaryDirectory() as name:

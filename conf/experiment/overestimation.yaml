@@ -1,12 +1,18 @@
 # @package _global_
-# Does Double DQN overestimate less, and does that change as the actions grow?
+# Does Double DQN overestimate less than DQN, and at what cost in learning speed?
 defaults:
   - override /env: pendulum
-report: {baseline: dqn, estimator_figure: true}
+first_seed: 1000  # lower seeds were looked at while the measures were chosen
+max_seeds: 100
+report:
+  baseline: dqn
+  metrics: [bias, q_above_zero_share, auc]
+  names: {env.n_actions: actions}
+  estimator_figure: true
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      algo: dqn,double_dqn,clipped_double_dqn
-      env.n_actions: 11,15,25
-      seed: range(20)
+      algo: dqn,double_dqn
+      env.n_actions: 11,25
+      seed: auto

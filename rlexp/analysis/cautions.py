@@ -1,25 +1,58 @@
 """What a reader must know before trusting the numbers."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from rlexp.analysis.comparisons import TESTED
-from rlexp.analysis.groups import EnvStudy, Group, Pair, comparable, split
+from rlexp.analysis.groups import EnvStudy, Group, Pair, comparable, split, varies
+from rlexp.analysis.metrics import label, merit
 from rlexp.analysis.reading import CODE, LAST_EPISODES, RunResults
-from rlexp.analysis.sentences import METRIC_NAMES
-from rlexp.analysis.text import plural
+from rlexp.analysis.text import listing, plural
 
 _NAMES = ("label", "algo.name")
 
 
-def cautions(runs: list[RunResults], studies: list[EnvStudy]) -> list[str]:
-    found = [*_about_runs(runs), *(text for study in studies for text in _about_env(study))]
+def cautions(runs: list[RunResults], studies: list[EnvStudy], tested: Sequence[str]) -> list[str]:
+    """The gravest come first, since the page folds the rest away."""
+    found = [
+        *(text for study in studies for text in _about_divergence(study, tested)),
+        *_about_runs(runs),
+        *(text for study in studies for text in _about_env(study, tested)),
+    ]
     return list(dict.fromkeys(found))
+
+
+def _named(runs: list[RunResults]) -> str:
+    return listing([run.name for run in runs], separator="; ")
+
+
+def _about_divergence(study: EnvStudy, tested: Sequence[str]) -> Iterator[str]:
+    unranked = [label(m) for m in map(study.metric, tested) if merit(m, 0) is None]
+    for group in study.groups:
+        if group.diverged:
+            yield (
+                f"{study.name}: {len(group.diverged)} of {plural(len(group.runs), 'seed')} of "
+                f"{group.name} diverged ({_named(group.diverged)}). Each counts as the worst "
+                "result of any run that it is compared with."
+                + (f" It gets no verdict on {listing(unranked)}." if unranked else "")
+            )
 
 
 def _about_runs(runs: list[RunResults]) -> Iterator[str]:
     finished = [run for run in runs if run.status == "finished"]
-    if left_out := Counter(run.status for run in runs if run.status != "finished"):
+    for seeding in dict.fromkeys(run.seeding for run in runs):
+        if seeding and seeding.extended_from:
+            yield (
+                f"This sweep has been looked at before, with "
+                f"{listing(list(map(str, seeding.extended_from)))} seeds, and then given more. "
+                "These verdicts allow for the earlier looks, but each report that is read is "
+                "another chance of a false one."
+            )
+    if untrained := [run for run in finished if not run.updated]:
+        yield (
+            f"{plural(len(untrained), 'run')} never updated, since the budget ended before "
+            f"learning began, so the policy is untrained: {_named(untrained)}."
+        )
+    if left_out := Counter(r.status for r in runs if r.status != "finished" and not r.diverged):
         counts = ", ".join(f"{count} {status}" for status, count in left_out.items())
         yield f"Statistics leave out {left_out.total()} of {plural(len(runs), 'run')}: {counts}."
     if capped := sum(run.capped for run in finished):
@@ -28,7 +61,17 @@ def _about_runs(runs: list[RunResults]) -> Iterator[str]:
         yield "The runs come from different software versions; each run.json lists its own."
 
 
-def _about_env(study: EnvStudy) -> Iterator[str]:
+def _about_gaps(study: EnvStudy, group: Group, metric: str) -> Iterator[str]:
+    """Only the return is expected of every group."""
+    lacking = [run for run in group.finished if run.seed not in group.by_seed(metric)]
+    if lacking and (metric == study.return_metric or group.values(metric)):
+        yield (
+            f"{study.name}: the {label(metric)} is missing or NaN in "
+            f"{plural(len(lacking), 'finished run')} of {group.name}: {_named(lacking)}."
+        )
+
+
+def _about_env(study: EnvStudy, tested: Sequence[str]) -> Iterator[str]:
     if study.return_metric == "train_return":
         yield (
             f"{study.name}: not every group was evaluated, so return is the mean of each run's "
@@ -38,11 +81,15 @@ def _about_env(study: EnvStudy) -> Iterator[str]:
     for group in study.groups:
         if paired and group not in paired:
             yield f"{study.name}: {group.name} is in no comparison: nothing shares its setting."
-        for metric in map(study.metric, TESTED):
-            lacking = len(group.finished) - len(group.values(metric))
-            if lacking and (metric != "bias" or group.values(metric)):
-                count = plural(lacking, "finished run")
-                yield f"{study.name}: {count} of {group.name} recorded no {METRIC_NAMES[metric]}."
+        for metric in map(study.metric, tested):
+            yield from _about_gaps(study, group, metric)
+    cut = {g.span for g in study.groups if any(run.steps > 1.1 * g.span for run in g.finished)}
+    if "auc" in tested and cut and any(group.values("auc") for group in study.groups):
+        spans = listing([f"{span:,}" for span in sorted(cut)])
+        yield (
+            f"{study.name}: the runs differ in length, so AUC covers only the first {spans} steps, "
+            "which all of them reached. A budget in steps makes it cover them whole."
+        )
     for pair in study.pairs:
         if hidden := _hidden_differences(pair):
             first, second = map(study.contender, pair)
@@ -108,9 +155,5 @@ def _hidden_changes(study: EnvStudy) -> Iterator[str]:
         shown = dict.fromkeys(key for group in groups for key in group.setting)
         keys = dict.fromkeys(key for group in groups for key in group.config)
         shown_elsewhere = [*shown, *(key for key in keys if key.startswith(CODE))]
-        if hidden := [key for key in keys if key not in shown_elsewhere and _varies(key, groups)]:
+        if hidden := [key for key in keys if key not in shown_elsewhere and varies(key, groups)]:
             yield f"{study.name}: changing {', '.join(shown)} also changes {', '.join(hidden)}."
-
-
-def _varies(key: str, groups: list[Group]) -> bool:
-    return len({group.config.get(key) for group in groups}) > 1

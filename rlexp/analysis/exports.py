@@ -5,12 +5,16 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rlexp.analysis import metrics
+from rlexp.analysis.across_envs import AcrossEnvs
 from rlexp.analysis.comparisons import Comparison
 from rlexp.analysis.files import fresh
 from rlexp.analysis.groups import describe
+from rlexp.analysis.more_seeds import command
 from rlexp.analysis.reading import RunResults
+from rlexp.analysis.sentences import sentence
 from rlexp.analysis.statistics import Estimate
-from rlexp.analysis.summaries import METRICS, Reference, Summaries, Summary
+from rlexp.analysis.summaries import Reference, Summaries, Summary
 
 Row = dict[str, object]
 
@@ -29,30 +33,31 @@ def _cell(value: object) -> object:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def summary_rows(summaries: Summaries) -> Iterator[Row]:
-    keys = dict.fromkeys(key for group in summaries for key in group.setting)
+def summary_rows(summaries: Summaries, keys: list[str]) -> Iterator[Row]:
     for group, by_metric in summaries.items():
         measured = [metric for metric, summary in by_metric.items() if summary.seeds]
         for metric in measured or ["eval_return"]:  # a group that failed entirely keeps a row
             yield {
                 "env": group.env,
                 "method": group.method,
-                **{key: group.setting.get(key) for key in keys},
-                "metric": metric,
+                **{key: (group.config | group.setting).get(key) for key in keys},
+                "metric": metrics.key(metric),
                 "unfinished": group.unfinished,
                 **_summary(by_metric[metric]),
+                "diverged": len(group.diverged),
+                "auc_steps": group.span if metric == "auc" else None,
             }
 
 
-def comparison_rows(comparisons: list[Comparison], sentences: list[str]) -> Iterator[Row]:
-    for c, sentence in zip(comparisons, sentences, strict=True):
+def comparison_rows(comparisons: list[Comparison], needed: dict[Comparison, int]) -> Iterator[Row]:
+    for c in comparisons:
         yield {
             "env": c.env,
             "method": c.method,
             "baseline": c.baseline,
             "kind": "interaction" if c.trend else "difference",
             "setting": c.setting,
-            "metric": c.metric,
+            "metric": metrics.key(c.metric),
             "method_seeds": c.method_seeds,
             "baseline_seeds": c.baseline_seeds,
             "unfinished": c.unfinished,
@@ -63,8 +68,27 @@ def comparison_rows(comparisons: list[Comparison], sentences: list[str]) -> Iter
             "p_holm": c.p_holm,
             "probability_of_improvement": c.improvement,
             "verdict": c.verdict,
-            "sentence": sentence,
+            "sentence": sentence(c),
+            "diverged": c.diverged,
+            "margin": c.margin,
+            "p_equivalent": c.p_equivalent,
+            "more_seeds": needed[c] - c.seeds if c in needed else None,
+            "command": command([c], needed[c]) if c in needed else None,
         }
+
+
+def across_rows(results: list[AcrossEnvs]) -> Iterator[Row]:
+    for across in results:
+        estimates = {(method, ""): iqm for method, iqm in across.iqm.items()} | across.improvement
+        for (method, baseline), estimate in estimates.items():
+            yield {
+                "method": method,
+                "baseline": baseline,
+                "metric": across.metric,
+                "statistic": "probability_of_improvement" if baseline else "iqm",
+                **_estimate("value", estimate),
+                "envs": len(across.ranges),
+            }
 
 
 def reference_rows(references: list[Reference]) -> Iterator[Row]:
@@ -83,17 +107,20 @@ def reference_rows(references: list[Reference]) -> Iterator[Row]:
 
 
 def run_rows(runs: list[RunResults], summaries: Summaries) -> Iterator[Row]:
-    settings = {run.name: describe(group.setting) for group in summaries for run in group.runs}
+    groups = {run.name: group for group in summaries for run in group.runs}
+    measures = dict.fromkeys([*metrics.BUILT_IN, *(m for s in summaries.values() for m in s)])
     for run in runs:
+        group = groups.get(run.name)
+        results = run.final | {"auc": run.auc(group.span if group else run.steps)}
         yield {
             "run": run.name,
             "env": run.env,
             "method": run.method,
-            "setting": settings.get(run.name),
+            "setting": describe(group.setting) if group else None,
             "seed": run.seed if run.env else None,
             "status": run.status,
             "steps": run.steps,
-            **{metric: run.final.get(metric) for metric in METRICS},
+            **{metric: results.get(metric) for metric in measures},
             "problem": run.problem,
         }
 

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from rlexp.analysis.reading import CODE, Config, Plan, RunResults, Value
+from rlexp.analysis.metrics import TRAIN_COLUMN, is_column
+from rlexp.analysis.plan import Plan, Seeding
+from rlexp.analysis.reading import CODE, Config, RunResults, Value
 from rlexp.analysis.units import VALUES
 from rlexp.errors import UserError, suggest
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
+_UNDER_WAY = ("unstarted", "running", "interrupted")
 
 
 @dataclass(eq=False)
@@ -21,7 +24,9 @@ class Group:
     env: str
     method: str
     setting: Config
-    runs: list[RunResults]
+    runs: list[RunResults]  # in the order of their seeds
+    scores: dict[str, dict[int, float]] = field(default_factory=dict)  # by metric, then by seed
+    span: int = 0  # the steps that its auc is taken over
 
     @property
     def name(self) -> str:
@@ -35,19 +40,36 @@ class Group:
     def finished(self) -> list[RunResults]:
         return [run for run in self.runs if run.status == "finished"]
 
+    @cached_property
+    def diverged(self) -> list[RunResults]:
+        return [run for run in self.runs if run.diverged]
+
     @property
     def unfinished(self) -> int:
-        return len(self.runs) - len(self.finished)
+        """The runs that the statistics leave out."""
+        return len(self.runs) - len(self.finished) - len(self.diverged)
+
+    @cached_property
+    def ended(self) -> int:
+        """How many seeds it has, up to the first whose result is still to come."""
+        waiting = (i for i, run in enumerate(self.runs) if run.status in _UNDER_WAY)
+        return next(waiting, len(self.runs))
+
+    @cached_property
+    def seedings(self) -> set[Seeding | None]:
+        return {run.seeding for run in self.runs}
 
     @cached_property
     def units(self) -> set[str]:
         """Of its values. Only old runs that scaled their rewards, beside new ones, make it two."""
         return {run.units for run in self.finished or self.runs}
 
-    def by_seed(self, metric: str) -> dict[int, float]:
-        if metric in VALUES and len(self.units) > 1:
-            return {}
-        return {run.seed: run.final[metric] for run in self.finished if metric in run.final}
+    def by_seed(self, metric: str, first: int | None = None) -> dict[int, float]:
+        """The scores of all its seeds, or of the `first` few."""
+        scores = self.scores.get(metric, {})
+        if first is None or first >= len(self.runs):
+            return scores
+        return {run.seed: scores[run.seed] for run in self.runs[:first] if run.seed in scores}
 
     def values(self, metric: str) -> list[float]:
         return list(self.by_seed(metric).values())
@@ -64,7 +86,7 @@ class Pair(NamedTuple):
 
 @dataclass
 class EnvStudy:
-    """All groups on one env. Nothing is compared across envs."""
+    """All groups on one env."""
 
     name: str
     groups: list[Group]
@@ -74,10 +96,14 @@ class EnvStudy:
     @cached_property
     def return_metric(self) -> str:
         """One kind for the whole env: an evaluation is never set against training episodes."""
-        scored = [group for group in self.groups if group.finished]
-        return "eval_return" if all(g.values("eval_return") for g in scored) else "train_return"
+        finished = [group.finished for group in self.groups if group.finished]
+        evaluated = all(any("eval_return" in run.final for run in runs) for runs in finished)
+        return "eval_return" if evaluated else "train_return"
 
     def metric(self, name: str) -> str:
+        """The key of the scores that a name in `report.metrics` stands for."""
+        if is_column(name):
+            return TRAIN_COLUMN + name
         return self.return_metric if name == "return" else name
 
     def contender(self, group: Group) -> str:
@@ -85,6 +111,18 @@ class EnvStudy:
 
     def shared_setting(self, pair: Pair) -> Config:
         return pair.setting if self.crossed else {}
+
+    @cached_property
+    def contests(self) -> dict[str, list[Group]]:
+        """At each setting, the baseline and all that meet it there."""
+        contests: dict[str, dict[Group, None]] = defaultdict(dict)
+        for pair in self.pairs:
+            contests[describe(self.shared_setting(pair))] |= dict.fromkeys(reversed(pair))
+        paired = {group for pair in self.pairs for group in pair}
+        for group in self.groups:
+            if group not in paired:
+                contests[describe(group.setting) if self.crossed else ""][group] = None
+        return {setting: list(groups) for setting, groups in contests.items()}
 
     @cached_property
     def swept_numbers(self) -> dict[str, list[float]]:
@@ -130,6 +168,25 @@ def split(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[I
     return dict(parts)
 
 
+def shown_keys(studies: list[EnvStudy], varied: Sequence[str]) -> list[str]:
+    """The keys that tables give a column: all that were swept or that move with a setting."""
+    groups = [group for study in studies for group in study.groups]
+    shown = [key for group in groups for key in group.setting]
+    keys = dict.fromkeys(key for group in groups for key in group.config)
+    swept = tuple(f"{key}." for key in varied)
+    shown += [key for key in keys if f"{key}.".startswith(swept) and varies(key, groups)]
+    if not any(key == "preset" or key.endswith(".name") for g in groups for key in g.setting):
+        for alike in split(groups, lambda group: (group.env, group.method)).values():
+            shown += [key for key in keys if varies(key, alike) and not key.startswith(CODE)]
+    named = {"label", "env.name", "env.id", "" if "label" in keys else "algo.name"}
+    named -= {key for group in groups for key in group.setting}
+    return [key for key in dict.fromkeys(shown) if key not in named]
+
+
+def varies(key: str, groups: list[Group]) -> bool:
+    return len({group.config.get(key) for group in groups}) > 1
+
+
 def organise(runs: list[RunResults], plan: Plan, baseline: str | None = None) -> list[EnvStudy]:
     """Marks repeated runs as duplicates, and groups the rest."""
     readable = [run for run in runs if run.env]
@@ -146,7 +203,7 @@ def organise(runs: list[RunResults], plan: Plan, baseline: str | None = None) ->
     names = {name for groups in by_env.values() for g in groups for name in (g.method, g.name)}
     if baseline is not None and baseline not in names:
         raise UserError(f"No method is called {baseline}. {suggest(baseline, names)}")
-    preference = [baseline, plan.baseline, *methods]
+    preference = [baseline, plan.wishes.get("baseline"), *methods]
     return [_pair(env, groups, preference) for env, groups in by_env.items()]
 
 
@@ -175,12 +232,13 @@ def _mark_duplicates(runs: list[RunResults]) -> None:
 def _group(env: str, runs: list[RunResults], methods: list[str], varied: list[str]) -> list[Group]:
     pools = list(split(runs, lambda run: frozenset(run.config.items())).values())
     keys = _setting_keys([pool[0] for pool in pools], varied)
-    groups = [
-        Group(
-            env, pool[0].method, {k: pool[0].config[k] for k in keys if k in pool[0].config}, pool
-        )
-        for pool in pools
-    ]
+    groups = []
+    for method, of_method in split(pools, lambda pool: pool[0].method).items():
+        # A key that a method never has matches any value. One that it has only at times is null.
+        own = [key for key in keys if any(key in pool[0].config for pool in of_method)]
+        for pool in of_method:
+            setting = {key: pool[0].config.get(key, "null") for key in own}
+            groups.append(Group(env, method, setting, sorted(pool, key=lambda run: run.seed)))
     first_seen = list(dict.fromkeys(value for g in groups for value in g.setting.values()))
 
     def order(group: Group) -> tuple[list[float], int]:

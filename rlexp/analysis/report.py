@@ -1,119 +1,127 @@
 """`rlexp report`: from run folders to one page, its figures and its tables."""
 
 import base64
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
 from rlexp.analysis import exports, tables
+from rlexp.analysis.across_envs import across_envs
+from rlexp.analysis.answer import answer, next_step
 from rlexp.analysis.cautions import cautions
-from rlexp.analysis.comparisons import Comparison, compare
+from rlexp.analysis.figures.across import across_charts
 from rlexp.analysis.figures.estimators import estimator_chart
 from rlexp.analysis.figures.forests import difference_charts, iqm_charts
-from rlexp.analysis.figures.layout import Chart
+from rlexp.analysis.figures.layout import Canvas, Chart
 from rlexp.analysis.figures.learning import learning_charts
 from rlexp.analysis.figures.sweeps import sweep_charts
 from rlexp.analysis.files import fresh
-from rlexp.analysis.groups import organise
-from rlexp.analysis.reading import LAST_EPISODES, RunResults, load
-from rlexp.analysis.sentences import sentence
+from rlexp.analysis.findings import Findings
+from rlexp.analysis.groups import shown_keys
+from rlexp.analysis.more_seeds import seeds_needed
+from rlexp.analysis.names import Names
+from rlexp.analysis.reading import LAST_EPISODES
 from rlexp.analysis.statistics import FEWEST_SEEDS
 from rlexp.analysis.style import house_style, save_png
 from rlexp.analysis.summaries import match_references, summarise
-from rlexp.analysis.text import plural, printable
-from rlexp.errors import UserError, suggest
+from rlexp.analysis.table import Bold
+from rlexp.analysis.text import listing, plural, printable
+from rlexp.errors import UserError
 
-DPI = 150
-TERMINAL_ROWS = 20  # of each list; the page has them all
+PIXELS_PER_EM = 18.75  # 150 dots an inch at the default font size
+TERMINAL_ROWS = 24  # of each list; the page has them all
+
+Folder = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Report:
     page: Path
     text: str
+    answer: str
 
 
 class Picture(NamedTuple):
     title: str
     caption: str
     base64: str
-    inches: float
+    ems: float  # its width
 
 
 def write_report(
-    folders: list[Path],
-    out: Path | None = None,
+    folders: Sequence[Folder],
+    out: Folder | None = None,
     baseline: str | None = None,
     columns: Sequence[str] = (),
+    **settings: Any,
 ) -> Report:
-    """Reports on all runs below `folders`. `columns` are further train.csv columns to plot."""
-    analysis = Analysis(folders, baseline, columns)
-    out = out or folders[0] / "report"
+    """Reports on all runs below `folders`. `settings` are further `report.*` keys."""
+    analysis = Analysis(list(map(Path, folders)), baseline=baseline, columns=columns, **settings)
+    out = Path(out or Path(folders[0], "report"))
     try:
         out.mkdir(parents=True, exist_ok=True)
         analysis.write_tables(out)
-        with house_style():
-            pictures = [_save(chart, out) for chart in analysis.charts()]
+        font_size = analysis.settings.font_size
+        with house_style(font_size):
+            pictures = {chart.name: _save(chart, out, font_size) for chart in analysis.charts()}
         fresh(out / "index.html").write_text(analysis.as_html(pictures), encoding="utf-8")
     except OSError as error:
         raise UserError(f"Can't write to {out}: {error.strerror}. Choose with --out.") from None
-    return Report(out / "index.html", analysis.as_text())
+    return Report(out / "index.html", analysis.as_text(), " ".join(analysis.answer))
 
 
-class Analysis:
-    def __init__(self, folders: list[Path], baseline: str | None, columns: Sequence[str]) -> None:
-        self.runs, self.plan = load(folders, columns)
-        _check_columns(columns, self.runs)
-        self.columns = [*self.plan.columns, *columns]
-        names = self.plan.names or [folder.resolve().name for folder in folders]
-        self.title = printable(", ".join(list(dict.fromkeys(names))[:3]))
-        self.studies = organise(self.runs, self.plan, baseline)
-        self.left_out = [run for run in self.runs if run.status != "finished"]
-        self.summaries = summarise(self.studies)
-        self.references = match_references(self.plan.references, self.summaries)
-        self.comparisons = compare(self.studies)
-        self.family_size = sum(comparison.is_tested for comparison in self.comparisons)
-        self.sentences = [sentence(c, self.family_size) for c in self.comparisons]
-        self.cautions = cautions(self.runs, self.studies)
-        self.summary_table = tables.summary_table(self.studies, self.summaries)
+class Analysis(Findings):
+    """The findings, as people read them."""
 
-    def findings(self) -> dict[str, list[tuple[Comparison, str]]]:
-        """The sentences under their headings, the headline question first."""
-        sections: dict[str, list[tuple[Comparison, str]]] = {"Trends": [], "Bias": [], "Return": []}
-        for c, text in zip(self.comparisons, self.sentences, strict=True):
-            heading = "Trends" if c.trend else "Bias" if c.metric == "bias" else "Return"
-            sections[heading].append((c, text))
-        return {
-            heading: sorted(found, key=lambda finding: not finding[0].is_conclusive)
-            for heading, found in sections.items()
-            if found
-        }
+    def __init__(self, folders: list[Path], **asked: Any) -> None:
+        given = {key: value for key, value in asked.items() if value not in (None, (), [], {})}
+        super().__init__(folders, given)
+        titles = self.plan.names or [folder.resolve().name for folder in folders]
+        self.title = printable(", ".join(list(dict.fromkeys(titles))[:3]))
+        self.names, tested = Names(self.settings.names), self.settings.metrics
+        self.keys = shown_keys(self.studies, self.plan.varied)
+        self.troubled = [run for run in self.runs if run.status != "finished" or not run.updated]
+        self.summaries = summarise(self.studies, tested)
+        self.references = match_references(self.settings.references, self.summaries)
+        self.across = list(across_envs(self.studies, tested))
+        self.needed = seeds_needed(self.comparisons)
+        self.answer = answer(self.studies, self.comparisons, self.across, self.names)
+        self.next_step = next_step(self.needed, len(self.comparisons), self.names)
+        self.cautions = cautions(self.runs, self.studies, tested)
+        self.summary_table = tables.summary_table(
+            self.studies, self.summaries, self.keys, tested, self.names
+        )
 
     def charts(self) -> Iterator[Chart]:
-        yield from sweep_charts(self.studies)
-        yield from difference_charts(self.comparisons)
-        yield from iqm_charts(self.studies, self.summaries)
-        yield from learning_charts(self.studies, self.columns)
-        if self.plan.estimator_figure:
-            yield estimator_chart()
+        canvas = Canvas(self.names, self.settings.font_size, self.settings.width)
+        yield from learning_charts(canvas, self.studies, self.columns)
+        yield from across_charts(canvas, self.across)
+        yield from difference_charts(canvas, self.comparisons)
+        yield from sweep_charts(canvas, self.studies, self.settings.metrics)
+        yield from iqm_charts(canvas, self.studies, self.summaries, self.settings.metrics)
+        if self.settings.estimator_figure:
+            yield estimator_chart(canvas)
 
     def write_tables(self, out: Path) -> None:
         fresh(out / "summary.tex").write_text(self.summary_table.as_latex(), encoding="utf-8")
         files = {
-            "summary.csv": exports.summary_rows(self.summaries),
-            "comparisons.csv": exports.comparison_rows(self.comparisons, self.sentences),
+            "summary.csv": exports.summary_rows(self.summaries, self.keys),
+            "comparisons.csv": exports.comparison_rows(self.comparisons, self.needed),
             "runs.csv": exports.run_rows(self.runs, self.summaries),
         }
         if self.references:
             files["references.csv"] = exports.reference_rows(self.references)
+        if self.across:
+            files["across_envs.csv"] = exports.across_rows(self.across)
         for name, rows in files.items():
             exports.write_csv(out / name, rows)
 
-    def as_html(self, pictures: list[Picture]) -> str:
+    def as_html(self, pictures: dict[str, Picture]) -> str:
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),
             autoescape=True,
@@ -121,44 +129,39 @@ class Analysis:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        templates.tests["bold"] = lambda cell: isinstance(cell, Bold)
         return templates.get_template("report.html").render(
             analysis=self,
-            pictures=pictures,
+            pictures=dict(pictures),
             tables=tables,
             plural=plural,
+            listing=listing,
             fewest_seeds=FEWEST_SEEDS,
             last_episodes=LAST_EPISODES,
         )
 
     def as_text(self) -> str:
-        findings = self.findings()
-        lengths = [*map(len, findings.values()), len(self.left_out)]
-        more = sum(max(0, length - TERMINAL_ROWS) for length in lengths)
+        """The answer comes last, where a terminal leaves it in sight."""
+        lists = (self.comparisons, self.troubled)
+        more = sum(max(0, len(rows) - TERMINAL_ROWS) for rows in lists)
         blocks = [
             self.summary_table.as_text(),
-            tables.reference_table(self.references).as_text(),
-            *(
-                "\n".join([heading, *(f"- {text}" for _, text in found[:TERMINAL_ROWS])])
-                for heading, found in findings.items()
-            ),
-            "\n".join(f"Warning: {caution}" for caution in self.cautions),
-            tables.left_out_table(self.left_out[:TERMINAL_ROWS]).as_text(),
+            tables.reference_table(self.references, self.names).as_text(),
+            tables.comparison_table(lists[0][:TERMINAL_ROWS], self.needed, self.names).as_text(),
+            tables.across_table(self.across, self.names).as_text(),
+            tables.troubled_table(lists[1][:TERMINAL_ROWS]).as_text(),
             f"The page has {plural(more, 'more line')}." if more else "",
+            "\n".join(f"Warning: {caution}" for caution in self.cautions),
+            "\n".join(self.answer),
+            "\n  ".join(filter(None, self.next_step or ())),
         ]
         return "\n\n".join(filter(None, blocks))
 
 
-def _check_columns(columns: Sequence[str], runs: list[RunResults]) -> None:
-    known = {column for run in runs for column in run.train_columns}
-    for column in columns:
-        if column not in known:
-            hint = suggest(column, known) if known else "These runs recorded none."
-            raise UserError(f"No run's train.csv has a column {column}. {hint}")
-
-
-def _save(chart: Chart, out: Path) -> Picture:
-    name = re.sub(r"[^\w.-]", "_", chart.name)
-    save_png(chart.figure, out / f"{name}.png", DPI)
-    chart.figure.savefig(fresh(out / f"{name}.pdf"), metadata={"CreationDate": None})
+def _save(chart: Chart, out: Path, font_size: float) -> Picture:
+    name, figure = re.sub(r"[^\w.-]", "_", chart.name), chart.figure
+    save_png(figure, out / f"{name}.png", round(PIXELS_PER_EM * 72 / font_size))
+    figure.set_layout_engine("none")  # the PDF keeps the layout that has just been worked out
+    figure.savefig(fresh(out / f"{name}.pdf"), metadata={"CreationDate": None})
     encoded = base64.b64encode((out / f"{name}.png").read_bytes()).decode()
-    return Picture(chart.title, chart.caption, encoded, chart.figure.get_figwidth())
+    return Picture(chart.title, chart.caption, encoded, figure.get_figwidth() * 72 / font_size)

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # loads scipy.stats on first use, which `rlexp eval` never makes
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, stdtr, stdtrit  # scipy.stats takes half a second more to import
+from scipy.special import ndtr, stdtr, stdtrit
 
 ALPHA = 0.05
 FEWEST_SEEDS = 5
@@ -31,8 +32,8 @@ class Contrast(NamedTuple):
     seeds: int
 
 
-def t_quantile(freedom: float) -> float:
-    return float(stdtrit(freedom, 1 - ALPHA / 2))
+def t_quantile(freedom: float, alpha: float = ALPHA) -> float:
+    return float(stdtrit(freedom, 1 - alpha / 2))
 
 
 def t_margin(samples: np.ndarray) -> np.ndarray:
@@ -50,10 +51,9 @@ def mean_interval(values: ArrayLike) -> Estimate:
     return Estimate(mean, mean - margin, mean + margin)
 
 
-def iqm(samples: np.ndarray) -> np.ndarray:
-    """The mean over the last axis without its lowest and highest quarter, rounded down."""
-    count = samples.shape[-1]
-    return np.sort(samples)[..., count // 4 : count - count // 4].mean(axis=-1)
+def iqm(samples: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The mean without the lowest and the highest quarter, rounded down."""
+    return scipy.stats.trim_mean(samples, 0.25, axis=axis)
 
 
 def iqm_interval(values: ArrayLike) -> Estimate:
@@ -84,27 +84,51 @@ def contrast(groups: Sequence[Mapping[int, float]], weights: Sequence[float]) ->
         count = len(group)
         mean = sum(group.values()) / count
         total += weight * mean
+        scale = weight / math.sqrt(count * max(count - 1, 1))
         for seed, value in group.items():
-            errors[seed] += weight * (value - mean) / math.sqrt(count * max(count - 1, 1))
-    noise = ROUNDING * max(abs(value) for group in groups for value in group.values())
+            errors[seed] += scale * (value - mean)
+    noise = ROUNDING * max(max(map(abs, group.values())) for group in groups)
     variance = sum(error * error for error in errors.values() if abs(error) > noise)
     return Contrast(total if abs(total) > noise else 0.0, variance, min(map(len, groups)))
 
 
-def welch(first: Contrast, second: Contrast) -> tuple[Estimate, float]:
-    """`first` less `second` with Welch's interval, and the two-sided p-value."""
-    difference = first.value - second.value
-    variance = first.variance + second.variance
-    if variance == 0:
-        if math.isclose(first.value, second.value, rel_tol=ROUNDING):
-            return Estimate(0.0), 1.0
-        # t would be infinite. This is the exact chance that shuffled seeds split so cleanly.
-        return Estimate(difference), 2 / math.comb(first.seeds + second.seeds, first.seeds)
-    freedom = 1 / sum((c.variance / variance) ** 2 / (c.seeds - 1) for c in (first, second))
-    error = math.sqrt(variance)
-    margin = t_quantile(freedom) * error
-    p_value = 2 * float(stdtr(freedom, -abs(difference) / error))
-    return Estimate(difference, difference - margin, difference + margin), p_value
+def pooled_deviation(groups: Sequence[Mapping[int, float]]) -> float:
+    """The standard deviation between the seeds of a group, averaged over the groups."""
+    means = [contrast([group], [1]) for group in groups]
+    return math.sqrt(sum(mean.variance * mean.seeds for mean in means) / len(means))
+
+
+class Welch:
+    """One contrast less another, with Welch's interval and tests. SciPy's takes plain samples."""
+
+    def __init__(self, first: Contrast, second: Contrast) -> None:
+        same = math.isclose(first.value, second.value, rel_tol=ROUNDING)
+        self.value = 0.0 if same else first.value - second.value
+        variance = first.variance + second.variance
+        self.error = math.sqrt(variance)
+        self.seeds = first.seeds, second.seeds
+        shares = [
+            (c.variance / variance) ** 2 / (c.seeds - 1) for c in (first, second) if c.variance
+        ]
+        self.freedom = 1 / sum(shares) if shares else math.nan
+
+    def interval(self, alpha: float = ALPHA) -> Estimate:
+        margin = t_quantile(self.freedom, alpha) * self.error
+        return Estimate(self.value, self.value - margin, self.value + margin)
+
+    def p_differs(self) -> float:
+        return self._p_beyond(abs(self.value))
+
+    def p_within(self, margin: float) -> float:
+        """Below 5% just when the 95% interval lies between -margin and margin."""
+        return self._p_beyond(margin - abs(self.value))
+
+    def _p_beyond(self, distance: float) -> float:
+        if distance <= 0:
+            return 1.0
+        if not self.error:  # t is infinite. This is the chance that shuffled seeds split so cleanly
+            return 2 / math.comb(sum(self.seeds), self.seeds[0])
+        return 2 * float(stdtr(self.freedom, -distance / self.error))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -115,6 +139,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def probability_of_improvement(scores: ArrayLike, baseline: ArrayLike) -> float:
-    """The chance that a random run scores above a random run of the baseline. A tie counts half."""
-    return float(np.sign(np.subtract.outer(scores, baseline)).mean() + 1) / 2
+def wins(scores: ArrayLike, baseline: ArrayLike) -> np.ndarray:
+    """For each score and each of the baseline's: 1 for a win, 0 for a loss and half for a tie."""
+    return (np.sign(np.subtract.outer(scores, baseline)) + 1) / 2

@@ -11,9 +11,18 @@ from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter
 
 from rlexp.analysis.files import fresh
 
-# Okabe and Ito's colour-blind-safe set, less the yellow that vanishes on white.
-COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-MARKERS = "osD^vPX"
+# Okabe and Ito's colour-blind-safe set, less its faint yellow; then three of Tol's.
+COLOURS: tuple[str, ...] = (
+    "#000000",
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+)
+COLOURS += ("#882255", "#999933", "#332288")
+MARKERS = "osD^vPX<>h"
 GREY = "#777777"
 
 _CJK_FONTS = {"Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei"}
@@ -22,11 +31,14 @@ _SETTINGS: dict[Any, Any] = {
     "text.usetex": False,
     "text.hinting": "no_hinting",  # twice as fast to set
     "font.family": ["DejaVu Sans", *sorted(_CJK_FONTS & {f.name for f in fontManager.ttflist})],
-    "font.size": 9,
-    "figure.autolayout": False,  # margins are fixed, since a layout engine draws everything twice
+    "figure.autolayout": False,  # a run's own figures have fixed margins, which is twice as fast
     "figure.constrained_layout.use": False,
     "savefig.bbox": "standard",
-    "axes.titlesize": 10,
+    "axes.titlesize": "medium",
+    "axes.titleweight": "bold",
+    "figure.labelsize": "medium",
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.3,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # spares a search for a free place
     "axes.spines.top": False,
@@ -46,8 +58,8 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
-def house_style() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(_SETTINGS)
+def house_style(font_size: float = 9) -> AbstractContextManager[None]:
+    return matplotlib.rc_context(_SETTINGS | {"font.size": font_size})
 
 
 def count_formatter() -> EngFormatter:

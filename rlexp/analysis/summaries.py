@@ -1,23 +1,16 @@
 """Each group's results over its seeds, alone and beside other people's numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlexp.analysis.groups import EnvStudy, Group
+from rlexp.analysis.metrics import BUILT_IN
 from rlexp.analysis.statistics import FEWEST_SEEDS, Estimate, iqm_interval, mean_interval
 
-METRICS = (
-    "eval_return",
-    "train_return",
-    "bias",
-    "value_estimate",
-    "value_realised",
-    "q_above_zero_share",
-    "q_peak",
-)
 TOLERANCE = 0.05
 
 
@@ -59,10 +52,11 @@ class Reference:
         return f"within {TOLERANCE:.0%}" if close else "falls short"
 
 
-def summarise(studies: list[EnvStudy]) -> Summaries:
+def summarise(studies: list[EnvStudy], tested: Sequence[str]) -> Summaries:
     return {
-        group: {metric: _summary(group.values(metric)) for metric in METRICS}
+        group: {m: _summary(group.values(m)) for m in metrics}
         for study in studies
+        for metrics in [dict.fromkeys([*BUILT_IN, *map(study.metric, tested)])]
         for group in study.groups
     }
 

@@ -1,153 +1,169 @@
-"""The tables that people read, and their forms for the terminal and for LaTeX."""
+"""The tables that people read."""
 
-import unicodedata
-from typing import NamedTuple
+import math
+from collections.abc import Iterable, Sequence
+from statistics import median
 
+from rlexp.analysis import metrics
+from rlexp.analysis.across_envs import AcrossEnvs
 from rlexp.analysis.comparisons import Comparison
-from rlexp.analysis.groups import EnvStudy, Group, describe
+from rlexp.analysis.groups import EnvStudy, Group, comparable, split
+from rlexp.analysis.more_seeds import MOST_SEEDS
+from rlexp.analysis.names import Names
 from rlexp.analysis.reading import RunResults
-from rlexp.analysis.sentences import METRIC_NAMES
+from rlexp.analysis.statistics import Estimate
 from rlexp.analysis.summaries import Reference, Summaries
-from rlexp.analysis.text import NOTHING, number, p_value, with_interval
+from rlexp.analysis.table import Bold, Table
+from rlexp.analysis.text import number, p_value, scale_of, with_interval
 
-_LATEX_ESCAPES = str.maketrans(
-    {
-        **{character: f"\\{character}" for character in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
+
+def _common_scale(by_env: Iterable[Iterable[Estimate]]) -> float | None:
+    """One precision for a column: what a typical entry needs, on the env that needs the most."""
+    scales = ([s for s in map(scale_of, estimates) if s > 0] for estimates in by_env)
+    return min((median(of_env) for of_env in scales if of_env), default=None)
+
+
+def summary_table(
+    studies: list[EnvStudy],
+    summaries: Summaries,
+    keys: list[str],
+    tested: Sequence[str],
+    names: Names,
+) -> Table:
+    rows: dict[Group, dict[str, str]] = {
+        group: {
+            "env": names(study.name),
+            **{names(key): str((group.config | group.setting).get(key, "")) for key in keys},
+            "method": names(group.method),
+            "seeds": _seeds(group),
+        }
+        for study in studies
+        for group in study.groups
     }
-)
-_TEXT_COLUMNS = (
-    "env", "setting", "method", "baseline", "metric", "source", "verdict", "run", "status", "why",
-)  # fmt: skip
-
-
-class Column(NamedTuple):
-    heading: str
-    cells: list[str]
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.heading not in _TEXT_COLUMNS
-
-
-class Table:
-    """Rows of text. Columns with nothing in them are dropped."""
-
-    def __init__(self, rows: list[dict[str, str]]) -> None:
-        columns = [Column(h, [row[h] or NOTHING for row in rows]) for h in next(iter(rows), {})]
-        self.columns = [column for column in columns if set(column.cells) != {NOTHING}]
-        self.rows = list(zip(*(column.cells for column in self.columns), strict=True))
-
-    def as_text(self) -> str:
-        padded = []
-        for column in self.columns:
-            width = max(map(_width, [column.heading, *column.cells]))
-            cells = [column.heading, "-" * width, *column.cells]
-            gaps = [" " * (width - _width(cell)) for cell in cells]
-            halves = (gaps, cells) if column.is_numeric else (cells, gaps)
-            padded.append(["".join(parts) for parts in zip(*halves, strict=True)])
-        return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
-
-    def as_latex(self) -> str:
-        def line(cells: list[str]) -> str:
-            text = " & ".join(cells) + r" \\"
-            # A leading [ or * would be an argument of the line before.
-            return "{}" + text if text.startswith(("[", "*")) else text
-
-        def escape(cell: str, column: Column) -> str:
-            cell = cell.translate(_LATEX_ESCAPES)
-            return cell.replace("-", "$-$") if column.is_numeric else cell
-
-        alignment = "".join("r" if column.is_numeric else "l" for column in self.columns)
-        lines = [
-            r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals.",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            line([column.heading.translate(_LATEX_ESCAPES) for column in self.columns]),
-            r"\midrule",
-            *(line(list(map(escape, row, self.columns))) for row in self.rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-        ]
-        return "\n".join(lines) + "\n"
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
-
-
-def summary_table(studies: list[EnvStudy], summaries: Summaries) -> Table:
-    return Table(
-        [
-            {
-                "env": study.name,
-                "setting": describe(group.setting),
-                "method": group.method,
-                "seeds": _seeds(group),
-                "mean return": with_interval(summaries[group][study.return_metric].mean),
-                "IQM return": with_interval(summaries[group][study.return_metric].iqm),
-                "mean bias": with_interval(summaries[group]["bias"].mean),
-                "share of Q > 0": with_interval(summaries[group]["q_above_zero_share"].mean),
-            }
+    columns = [("return", "mean"), *([("return", "iqm")] if "return" in tested else [])]
+    columns += [(name, "mean") for name in tested]
+    columns += [("q_above_zero_share", "mean")] if "bias" in tested else []
+    for name, statistic in dict.fromkeys(columns):
+        heading = "final return" if name == "return" else metrics.label(name)
+        heading = f"IQM of {heading}" if statistic == "iqm" else heading
+        by_env = [
+            {g: getattr(summaries[g][study.metric(name)], statistic) for g in study.groups}
             for study in studies
-            for group in study.groups
         ]
-    )
+        scale = _common_scale(estimates.values() for estimates in by_env)
+        for study, estimates in zip(studies, by_env, strict=True):
+            best = _best(study, study.metric(name), estimates)
+            for group, estimate in estimates.items():
+                cell = with_interval(estimate, scale)
+                rows[group][heading] = Bold(cell) if group in best else cell
+    return Table(list(rows.values()), text=["env", "method", *map(names, keys)])
+
+
+def _best(study: EnvStudy, metric: str, estimates: dict[Group, Estimate]) -> set[Group]:
+    """The groups that beat another at their setting, and that none beats."""
+    winners, beaten = set(), set()
+    for groups in study.contests.values():
+        merits = {g: metrics.merit(metric, estimates[g].value) for g in groups}
+        ranked = {g: merit for g, merit in merits.items() if merit is not None and g.values(metric)}
+        if comparable(ranked, metric) and len(set(ranked.values())) > 1:
+            top = max(ranked.values())
+            winners |= {group for group, merit in ranked.items() if merit == top}
+            beaten |= {group for group, merit in ranked.items() if merit < top}
+    return winners - beaten
 
 
 def _seeds(group: Group) -> str:
-    finished = len(group.finished)
-    return f"{finished} of {len(group.runs)}" if group.unfinished else str(finished)
+    counted = len(group.runs) - group.unfinished
+    seeds = f"{counted} of {len(group.runs)}" if group.unfinished else str(counted)
+    return f"{seeds} ({len(group.diverged)} diverged)" if group.diverged else seeds
 
 
-def comparison_table(comparisons: list[Comparison]) -> Table:
-    return Table(
-        [
+def comparison_table(
+    comparisons: list[Comparison], needed: dict[Comparison, int], names: Names
+) -> Table:
+    several_envs = len({c.env for c in comparisons}) > 1
+    rows = []
+    for metric, of_metric in split(comparisons, lambda c: c.metric).items():
+        by_env = split(of_metric, lambda c: c.env).values()
+        scale = _common_scale([c.difference for c in of_env] for of_env in by_env)
+        rows += [
             {
-                "env": c.env,
-                "metric": METRIC_NAMES[c.metric],
-                "method": c.method,
-                "baseline": c.baseline,
-                "setting": c.setting,
-                "difference": with_interval(c.difference),
-                "corrected p": p_value(c.p_holm),
-                "P(improvement)": number(c.improvement, scale=1),
-                "verdict": c.verdict,
+                "measure": metrics.label(metric),
+                "env": names(c.env) if several_envs else "",
+                "method": names(c.method),
+                "against": names(c.baseline),
+                "setting": names.setting(c),
+                "verdict": Bold(c.verdict) if c.is_decided else c.verdict,
+                "difference": with_interval(c.difference, scale),
+                "margin": number(c.margin, scale) if c.is_tested else "",
+                "p": p_value(c.p_holm),
+                "P(better)": number(c.improvement, scale=1),
+                "seeds": str(c.seeds),
+                "more needed": _more(needed[c], c.seeds) if c in needed else "",
             }
-            for c in comparisons
+            for c in of_metric
         ]
-    )
+    return Table(rows, text=["measure", "env", "method", "against", "setting", "verdict"])
 
 
-def reference_table(references: list[Reference]) -> Table:
-    return Table(
-        [
-            {
-                "env": r.group.env,
-                "method": r.group.name,
-                "source": r.source,
-                "their return": f"{r.value:g}",
-                "our IQM": with_interval(r.ours.iqm),
-                "our median": number(r.ours.median),
-                "seeds": str(r.ours.seeds),
-                "their steps": f"{int(r.steps):,}" if r.steps else "",
-                "our steps": f"{r.our_steps:,}",
-                "verdict": r.verdict,
-            }
-            for r in references
-        ]
-    )
+def _more(total: int, seeds: int) -> str:
+    return f"about {total - seeds}" if total <= MOST_SEEDS else "too many"
 
 
-def left_out_table(runs: list[RunResults]) -> Table:
-    return Table(
-        [
-            {"run": run.name, "status": run.status, "steps": f"{run.steps:,}", "why": run.problem}
-            for run in runs
-        ]
-    )
+def across_table(results: list[AcrossEnvs], names: Names) -> Table:
+    rows: dict[str, dict[str, str]] = {}
+    for across in results:
+        label = metrics.label(across.metric)
+        top = max(iqm.value for iqm in across.iqm.values())
+        for method, iqm in across.iqm.items():
+            cell = with_interval(iqm, scale=1)
+            row = rows.setdefault(method, {"method": names(method)})
+            row[f"normalised {label}"] = Bold(cell) if math.isclose(iqm.value, top) else cell
+        for method, found in split(across.improvement.items(), lambda item: item[0][0]).items():
+            rows[method][f"P(better {label})"] = "; ".join(
+                f"{with_interval(chance, scale=1)} against {names(baseline)}"
+                for (_, baseline), chance in found
+            )
+    return Table(list(rows.values()), text=["method"])
+
+
+def range_table(results: list[AcrossEnvs], names: Names) -> Table:
+    rows: dict[str, dict[str, str]] = {}
+    for across in results:
+        for env, ends in across.ranges.items():
+            row = rows.setdefault(env, {"env": names(env)})
+            for score, end in enumerate(ends):
+                row[f"{metrics.label(across.metric)} that counts as {score}"] = f"{end:.4g}"
+    return Table(list(rows.values()), text=["env"])
+
+
+def reference_table(references: list[Reference], names: Names) -> Table:
+    rows = [
+        {
+            "env": names(r.group.env),
+            "method": names(r.group.name),
+            "source": r.source,
+            "their return": f"{r.value:g}",
+            "our IQM": with_interval(r.ours.iqm),
+            "our median": number(r.ours.median),
+            "seeds": str(r.ours.seeds),
+            "their steps": f"{int(r.steps):,}" if r.steps else "",
+            "our steps": f"{r.our_steps:,}",
+            "verdict": r.verdict,
+        }
+        for r in references
+    ]
+    return Table(rows, text=["env", "method", "source", "verdict"])
+
+
+def troubled_table(runs: list[RunResults]) -> Table:
+    rows = [
+        {
+            "run": run.name,
+            "status": "diverged" if run.diverged else run.status,
+            "steps": f"{run.steps:,}",
+            "why": run.problem,
+        }
+        for run in runs
+    ]
+    return Table(rows, text=["run", "status", "why"])

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
 
 from rlexp.analysis.statistics import Estimate
 
@@ -17,6 +18,13 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listing(items: Sequence[str], most: int = 4, separator: str = ", ") -> str:
+    """`a, b and c`, or `a, b, c and 9 more`."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [separator.join(items[:-1]), *items[-1:]]))
+
+
 def number(value: float, scale: float | None = None) -> str:
     """With as many decimals as three digits of `scale` need."""
     if not math.isfinite(value):
@@ -27,14 +35,21 @@ def number(value: float, scale: float | None = None) -> str:
     return f"{value:z.{max(0, 2 - math.floor(math.log10(scale)))}f}"
 
 
-def with_interval(estimate: Estimate) -> str:
+def scale_of(estimate: Estimate) -> float:
+    """Three digits of the estimate, or more if two of its interval's width need them."""
     value, low, high = estimate
-    if math.isnan(low):
-        return number(value)
-    if math.isclose(low, high, rel_tol=1e-9):  # a width of zero would claim certainty
-        return f"{number(value)} (no spread)"
-    scale = min(max(abs(low), abs(high)), 10 * (high - low))
-    return f"{number(value, scale)} [{number(low, scale)}, {number(high, scale)}]"
+    if math.isnan(low) or math.isclose(low, high, rel_tol=1e-9):
+        return abs(value)
+    return min(max(abs(low), abs(high)), 10 * (high - low))
+
+
+def with_interval(estimate: Estimate, scale: float | None = None) -> str:
+    value, low, high = (number(part, scale or scale_of(estimate)) for part in estimate)
+    if math.isnan(estimate.low):
+        return value
+    if math.isclose(estimate.low, estimate.high, rel_tol=1e-9):  # that would claim certainty
+        return f"{value} (no spread)"
+    return f"{value} [{low}, {high}]"
 
 
 def p_value(p: float) -> str:

@@ -42,6 +42,8 @@ def train(arguments: Namespace) -> int:
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0
     if not (arguments.multirun or request.is_study):
+        if "seed=auto" in request.overrides and not request.swept:
+            raise UserError("seed=auto is for a sweep that compares: -m algo=dqn,double_dqn.")
         return close_run(*train_one(request))
 
     from rlexp.launch.sweep import make_launcher
@@ -55,29 +57,48 @@ def resume(arguments: Namespace) -> int:
         from rlexp.config.arguments import is_for_hydra, key_of, tidy
         from rlexp.launch.request import run_with_bar
         from rlexp.launch.resuming import prepare_resume
-        from rlexp.launch.sweep import resume_launcher
 
     folder, runs = arguments.folder, find_runs(arguments.folder)
     for run in runs:
         run.require_variables()
     overrides = tidy(arguments.overrides)
-    where = [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]
-    changes = [o for o in overrides if o not in where]
     if runs[0].path != folder:
-        launch = resume_launcher(where, folder)
-        work = prepare_resume(runs, changes, arguments.imports)
-        return _close_sweep(folder, lambda: launch(work) if work else {})
-    if where:
+        from rlexp.launch.continuing import resume_sweep
+
+        return _close_sweep(folder, resume_sweep(folder, runs, overrides, arguments.imports))
+    if where := [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]:
         raise UserError(f"{key_of(where[0])} has no effect on a resume of one run. Drop it.")
-    if work := prepare_resume(runs, changes, arguments.imports):
+    if work := prepare_resume(runs, overrides, arguments.imports):
         return close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
     print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")
     return 0
 
 
 def report(arguments: Namespace) -> int:
-    _print_report(arguments.folders, arguments.out, arguments.baseline, arguments.column)
+    margin = arguments.margin
+    one_for_all = len(margin) == 1 and "=" not in margin[0]
+    _print_report(
+        arguments.folders,
+        out=arguments.out,
+        baseline=arguments.baseline,
+        columns=arguments.column,
+        metrics=arguments.metric,
+        margin=margin[0] if one_for_all else _pairs(margin, "--margin auc=10"),
+        names=_pairs(arguments.name, '--name "dqn=Plain DQN"'),
+        width=arguments.width,
+        font_size=arguments.font_size,
+    )
     return 0
+
+
+def _pairs(words: list[str], example: str) -> dict[str, str]:
+    pairs = {}
+    for word in words:
+        key, _, value = map(str.strip, word.partition("="))
+        if not (key and value):
+            raise UserError(f"Can't read {word!r}. Write it as in {example}.")
+        pairs[key] = value
+    return pairs
 
 
 def eval(arguments: Namespace) -> int:
@@ -103,11 +124,11 @@ def eval(arguments: Namespace) -> int:
     return 0
 
 
-def _print_report(folders: list[Path], *options: Any) -> None:
+def _print_report(folders: list[Path], **options: Any) -> None:
     with _large_imports():
         from rlexp.analysis.report import write_report
 
-    written = write_report(folders, *options)
+    written = write_report(folders, **options)
     print(f"{written.text}\nReport: {written.page}")
 
 

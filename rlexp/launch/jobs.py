@@ -54,6 +54,11 @@ def with_cases(jobs: Sequence[Job], cases: Sequence[Job], typed: Collection[str]
     return list(dict.fromkeys(expanded))
 
 
+def with_seeds(jobs: Sequence[Job], seeds: Sequence[int]) -> list[Job]:
+    unseeded = dict.fromkeys(tuple(o for o in job if key_of(o) != "seed") for job in jobs)
+    return [(*job, f"seed={seed}") for job in unseeded for seed in seeds]
+
+
 def config_key(override: str) -> str:
     key = key_of(override)
     return f"{key}.name" if key in GROUPS and key != "preset" else key
@@ -63,7 +68,10 @@ def folder_name(overrides: Sequence[str], taken: Collection[str]) -> str:
     labelled = any(key_of(override) == "label" for override in overrides)
     shown = [o for o in overrides if not (labelled and key_of(o).startswith("algo."))]
     name = re.sub(r"[^\w=,.+-]+", "_", re.sub(r"['\"\\\[\]]", "", ",".join(shown))) or "run"
-    name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
+    return unique_name(name.encode()[:_LONGEST_NAME].decode(errors="ignore"), taken)
+
+
+def unique_name(name: str, taken: Collection[str]) -> str:
     candidates = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
     return next(candidate for candidate in candidates if candidate.casefold() not in taken)
 

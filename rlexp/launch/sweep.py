@@ -1,44 +1,30 @@
 """The Hydra launcher: it checks every job and writes its config before the first one starts."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
 from omegaconf import OmegaConf
-from pydantic import Field
 
+from rlexp.analysis.metrics import BUILT_IN, is_column
+from rlexp.analysis.sequential import planned_looks
+from rlexp.analysis.statistics import FEWEST_SEEDS
 from rlexp.config.arguments import is_for_hydra, key_of, tidy
-from rlexp.config.compose import SWEEP_KEYS, Composer, as_dict, plain_errors
-from rlexp.config.schema import validate
-from rlexp.core.settings import PositiveCount, Settings
-from rlexp.errors import UserError
+from rlexp.config.compose import SWEEP_KEYS, as_dict, plain_errors
+from rlexp.config.schema import RunConfig
+from rlexp.errors import UserError, suggest
 from rlexp.launch import jobs as job_lists
 from rlexp.launch.cluster import Cluster, plugin_arguments
 from rlexp.launch.pool import Results, Work, run_jobs
 from rlexp.launch.request import Request
 from rlexp.launch.resolve import Resolver
+from rlexp.launch.seeds import run_rounds
+from rlexp.launch.sweep_settings import MAX_SEEDS, SweepSettings, sweep_settings, unswept
 from rlexp.runs.folder import RunFolder, write_json
-
-
-class ReportSettings(Settings):
-    baseline: str | None = None
-    columns: list[str] = []
-    estimator_figure: bool = False
-    references: list[dict[str, Any]] = []
-
-
-class SweepSettings(Settings):
-    workers: PositiveCount | None = None
-    max_seeds: PositiveCount | None = None
-    first_seed: int | None = None
-    cases: list[str] = []
-    report: ReportSettings = Field(default_factory=ReportSettings)
 
 
 class SweepLauncher(Launcher):
@@ -86,12 +72,16 @@ class SweepLauncher(Launcher):
         jobs = [tuple(overrides) for overrides in job_overrides]
         if self.settings.cases:
             jobs = job_lists.with_cases(jobs, self._cases(), typed)
-        prepared = self._prepare(jobs)
-        if self.cluster:
-            self.results |= self.cluster.run(prepared)
-        else:
-            self.results |= run_jobs(prepared, self.settings.workers, self.request.hooks)
+        if self.settings.max_seeds:
+            first = self.settings.first_seed or 0
+            jobs = job_lists.with_seeds(jobs, range(first, first + FEWEST_SEEDS))
+        self.results |= run_rounds(self.folder, self._prepare(jobs), self._run)
         return [JobReturn(job, status=JobStatus.COMPLETED) for job in jobs]
+
+    def _run(self, work: Work) -> Results:
+        if self.cluster:
+            return self.cluster.run(work)
+        return run_jobs(work, self.settings.workers, self.request.hooks)
 
     def _cases(self) -> list[job_lists.Job]:
         return [job_lists.parse_case(self.request.composer, case) for case in self.settings.cases]
@@ -106,6 +96,7 @@ class SweepLauncher(Launcher):
             except UserError as error:
                 where = f" (In the job {' '.join(varying)}.)" if varying else ""
                 raise UserError(f"{error}{where}") from None
+        self._check_questions([job_config.config for _, job_config in checked])
         prepared = {}
         for job, (varying, job_config) in zip(jobs, checked, strict=True):
             number = len(self.names)
@@ -118,37 +109,55 @@ class SweepLauncher(Launcher):
             prepared[run := RunFolder(self.folder / name)] = job_config
             run.write_config(job_config.config.as_dict())
             self.request.hooks.enrol(run, number, job)
-        description = {
+        description: dict[str, Any] = {
             "name": self.request.hydra.hydra.runtime.choices.get("experiment"),
             "varied": list(self.varied),
             "runs": list(self.names.values()),
             "report": self.settings.report.model_dump(),
         }
+        if most := self.settings.max_seeds:
+            description |= {"max_seeds": most, "looks": planned_looks(most)}
         write_json(self.folder / "sweep.json", description)
         return prepared
 
-
-def _settings(request: Request) -> SweepSettings:
-    with plain_errors():
-        values = as_dict(OmegaConf.masked_copy(request.hydra, list(SWEEP_KEYS)), resolve=True)
-    return validate(SweepSettings, values)
+    def _check_questions(self, configs: list[RunConfig]) -> None:
+        """A sweep that couldn't answer what it is asked is refused before it trains."""
+        distinct = {c.model_dump_json(exclude={"seed"}): c for c in configs}.values()
+        if self.settings.max_seeds:
+            if len(configs) != FEWEST_SEEDS * len(distinct):
+                raise UserError(
+                    "seed=auto needs jobs that differ, and no key that follows ${seed}."
+                )
+            if len(distinct) == len({(config.env.name, config.env.id) for config in distinct}):
+                raise UserError(
+                    "seed=auto adds seeds until a comparison is decided, so it needs two methods "
+                    "or settings on one env, as in algo=dqn,double_dqn."
+                )
+        if columns := list(filter(is_column, self.settings.report.metrics)):
+            by_algo = {config.algo.model_dump_json(): config for config in distinct}.values()
+            logged = {name for config in by_algo for name in self.resolver.agent(config).logged}
+            for column in (column for column in columns if column not in logged):
+                hint = suggest(column, ["return", *BUILT_IN, *logged])
+                raise UserError(f"report.metrics names {column}, which no run records. {hint}")
 
 
 def make_launcher(request: Request) -> SweepLauncher:
     if "hydra.mode=RUN" in request.overrides:
         raise UserError("hydra.mode=RUN asks for one run, and -m for a sweep. Drop one of them.")
-    settings = _settings(request)
+    if (overrides := unswept(request.overrides, request.composer)) != request.overrides:
+        request = Request(overrides, request.composer)
+    with plain_errors():
+        values = as_dict(OmegaConf.masked_copy(request.hydra, list(SWEEP_KEYS)), resolve=True)
     params = request.hydra.hydra.sweeper.get("params") or {}
     swept = [*tidy(f"{key}={value}" for key, value in params.items()), *request.overrides]
-    job_lists.check_size(request.composer, swept, len(settings.cases))
+    in_files = f"seed={OmegaConf.select(request.hydra, 'seed', throw_on_resolution_failure=False)}"
+    if [o for o in (in_files, *swept) if key_of(o) == "seed"][-1] == "seed=auto":
+        values["max_seeds"] = MAX_SEEDS if values["max_seeds"] is None else values["max_seeds"]
+    else:  # an experiment's own are for its seed=auto, which typed seeds replace
+        for key in {"max_seeds", "first_seed"}.intersection(map(key_of, request.overrides)):
+            raise UserError(f"{key} has no effect here: it needs seed=auto.")
+        values["max_seeds"] = None
+    settings = sweep_settings(values)
+    cases = max(len(settings.cases), 1) * (settings.max_seeds or 1)
+    job_lists.check_size(request.composer, swept, cases)
     return SweepLauncher(request, settings)
-
-
-def resume_launcher(overrides: Sequence[str], folder: Path) -> Callable[[Work], Results]:
-    """Runs what is left of a sweep, where `workers` or `hydra/launcher` says."""
-    for key in map(key_of, filter(is_for_hydra, overrides)):
-        if not key.startswith(("hydra/launcher", "hydra.launcher.", "hydra.searchpath")):
-            raise UserError(f"{key} has no effect on a resume. It can change hydra/launcher.")
-    request = Request(overrides, Composer())
-    cluster, workers = Cluster.chosen(request, folder), _settings(request).workers
-    return cluster.run if cluster else partial(run_jobs, workers=workers)

@@ -76,8 +76,15 @@ def write_curves(folder, rng, score=-200.0, bias=1.0, steps=4000):
     write_csv(folder / "train.csv", step=ends, loss=1e4 * np.exp(-12 * ends / steps), epsilon=ends)
 
 
-def write_sweep(folder, runs, varied=(), name=None, **report):
+def write_episodes(folder, returns, lengths=10):
+    lengths = np.broadcast_to(lengths, len(returns))
+    episodes = {"episode": np.arange(len(returns)), "step": lengths.cumsum(), "return": returns}
+    write_csv(folder / "episodes.csv", **episodes, length=lengths)
+
+
+def write_sweep(folder, runs, varied=(), name=None, seeding=None, **report):
     content = {"format": 1, "name": name, "varied": list(varied), "report": report}
+    content |= seeding or {}
     (folder / "sweep.json").write_text(json.dumps(content | {"runs": [run.name for run in runs]}))
 
 
@@ -95,8 +102,8 @@ class Sweep:
             score = None if score is None else float(score)
             self.runs.append(write_run(folder, algo, seed, score, bias, config, info))
 
-    def analyse(self, baseline=None):
-        return Analysis([self.folder], baseline, ())
+    def analyse(self, baseline=None, **settings):
+        return Analysis([self.folder], baseline=baseline, **settings)
 
     def pairs(self, baseline=None):
         return [(c.method, c.baseline, c.setting) for c in self.analyse(baseline).comparisons]

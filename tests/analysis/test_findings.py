@@ -3,23 +3,24 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
-from analysis.synthetic import NOISE, write_sweep
+from analysis.synthetic import NOISE, write_episodes, write_sweep
 from scipy import stats
 
 from rlexp.analysis.report import Analysis
+from rlexp.analysis.sentences import sentence
 from rlexp.errors import UserError
 
 
 def test_a_clear_difference_gets_a_full_sentence(sweep):
     sweep.add("dqn", NOISE, biases=NOISE + 20)
     sweep.add("double_dqn", NOISE + 1, biases=NOISE + 5)
-    assert sweep.analyse().sentences == [
-        "pendulum: inconclusive on whether double_dqn differs from dqn in return: 1.00 against 0, "
-        "a difference of 1.00 [-1.31, 3.31] (corrected p = 0.347; "
-        "probability of improvement 0.68).",
+    assert list(map(sentence, sweep.analyse().comparisons)) == [
+        "pendulum: inconclusive on whether double_dqn differs from dqn in final return: 1.00 "
+        "against 0, a difference of 1.00 [-1.31, 3.31].",
         "pendulum: double_dqn has a lower bias than dqn: 5.00 against 20.0, a difference of "
-        "-15.0 [-17.3, -12.7] (corrected p < 0.001; probability of improvement 1.00).",
+        "-15.0 [-17.3, -12.7].",
     ]
 
 
@@ -38,7 +39,7 @@ def test_one_correction_spans_all_envs_and_metrics(sweep):
     p = stats.ttest_ind(NOISE + 3, NOISE, equal_var=False).pvalue
     assert p < 0.05
     assert [c.p_holm for c in analysis.comparisons] == pytest.approx([4 * p] * 4)
-    assert all("inconclusive" in text and "in 4 tests" in text for text in analysis.sentences)
+    assert all("chance can do that" in sentence(c) for c in analysis.comparisons)
 
 
 def test_four_seeds_get_no_verdict_and_cost_the_others_nothing(sweep):
@@ -62,7 +63,7 @@ def test_solved_cartpole_is_inconclusive_without_a_zero_width_interval(sweep):
         ((-10, -14, -24), "grows"),
         ((24, 20, 10), "shrinks"),
         ((-7, -3, 7), "rises"),
-        ((9, 9, 9), "inconclusive"),
+        ((9, 9, 9), "equivalent"),
     ],
 )
 def test_the_interaction_is_the_change_of_the_gap_not_of_the_scores(sweep, gaps, verdict):
@@ -170,7 +171,7 @@ def test_a_repeated_run_is_one_seed(sweep):
     sweep.add("dqn", [1], info={"status": "interrupted"})
     sweep.add("dqn", [10, 20])
     sweep.add("dqn", [10, 20], config={"eval.every": 7})
-    analysis = Analysis([sweep.folder, sweep.runs[1]], None, ())
+    analysis = Analysis([sweep.folder, sweep.runs[1]])
     [group] = analysis.summaries
     assert ([run.name for run in group.runs], len(analysis.runs)) == (["001", "002"], 5)
     assert analysis.cautions == ["Statistics leave out 3 of 5 runs: 3 duplicate."]
@@ -179,7 +180,7 @@ def test_a_repeated_run_is_one_seed(sweep):
 def test_every_kind_of_bad_run_is_listed_and_not_counted(sweep):
     sweep.add("dqn")
     sweep.add("ppo", NOISE + 50)
-    sweep.add("ppo", [1e6], first_seed=5, info={"status": "failed", "error": "NaN at step 7"})
+    sweep.add("ppo", [1e6], first_seed=5, info={"status": "failed", "error": "Disk full at step 7"})
     sweep.add("ppo", [1e6], first_seed=6, info={"status": "running"})
     sweep.add("ppo", [1e6] * 6, first_seed=7)
     write_sweep(sweep.folder, sweep.runs)
@@ -191,17 +192,12 @@ def test_every_kind_of_bad_run_is_listed_and_not_counted(sweep):
     (damaged[2] / "eval.csv").write_bytes(b"step,bias\n\xff\x00\n")
     (damaged[3] / "run.json").write_text('{"status": "finished", "final": [1]}')
     analysis = sweep.analyse()
-    statuses = [run.status for run in analysis.left_out]
+    statuses = [run.status for run in analysis.troubled]
     assert statuses == ["failed", "interrupted", "unstarted", "missing", *["damaged"] * 4]
     assert analysis.comparisons[0].difference.value == 50
-    assert "leaves out 6 unfinished runs" in analysis.sentences[0]
-    for shown in (analysis.as_text(), analysis.as_html([])):
-        assert "NaN at step 7" in shown and "5 of 11" in shown
-
-
-def write_episodes(folder, returns):
-    rows = "".join(f"{i},{10 * i},{value},10\n" for i, value in enumerate(returns, 1))
-    (folder / "episodes.csv").write_text(f"episode,step,return,length\n{rows}")
+    assert "leaves out 6 unfinished runs" in sentence(analysis.comparisons[0])
+    for shown in (analysis.as_text(), analysis.as_html({})):
+        assert "Disk full at step 7" in shown and "5 of 11" in shown
 
 
 def test_an_evaluation_is_never_compared_with_training_episodes(sweep):
@@ -210,18 +206,18 @@ def test_an_evaluation_is_never_compared_with_training_episodes(sweep):
     for index, folder in enumerate(sweep.runs):
         write_episodes(folder, [-500] + [index] * 10)
     analysis = sweep.analyse()
-    [c] = analysis.comparisons
+    c = analysis.comparisons[0]
     assert (c.metric, c.method_value, c.baseline_value) == ("train_return", 7, 2)
     assert "last 10 training episodes" in analysis.cautions[0]
 
 
 def test_missing_results_capped_episodes_and_mixed_versions_are_warned_of(sweep):
-    sweep.add("dqn", [1, 2, np.nan])
+    sweep.add("dqn", [1, 2, None])
     sweep.add("dqn", [3], first_seed=3, info={"versions": {"torch": "3"}})
     (sweep.runs[0] / "eval.csv").write_text("step,capped\n1,0\n2,3\n")
     capped, versions, lacking = sweep.analyse().cautions
     assert capped.startswith("In 1 run,") and "versions" in versions
-    assert lacking == "pendulum: 1 finished run of dqn recorded no return."
+    assert lacking == "pendulum: the final return is missing or NaN in 1 finished run of dqn: 002."
 
 
 @pytest.mark.parametrize(("holds", "seeds"), [(True, 5), (False, 0)])
@@ -250,3 +246,32 @@ def test_bias_is_the_mean_over_the_second_half_of_the_run(sweep):
     sweep.add("dqn", scores=[0], biases=[9])
     (sweep.runs[0] / "eval.csv").write_text("step,bias\n10,100\n20,100\n30,3\n40,9\n")
     assert sweep.analyse().runs[0].final["bias"] == 6
+
+
+def test_a_key_that_is_null_in_some_runs_is_a_setting(sweep):
+    for algo in ("dqn", "double_dqn"):
+        for norm in (None, 10):
+            sweep.add(algo, config={"algo.max_grad_norm": norm})
+    settings = [setting for _, _, setting in sweep.pairs()]
+    assert settings == ["algo.max_grad_norm=null", "algo.max_grad_norm=10"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "varied"),
+    [
+        ({"algo.lr": 0.1, "algo.tau": 3}, {"algo.lr": 0.2, "algo.tau": 7}, []),
+        ({"algo.tau": 3, "label": "a"}, {"algo.tau": 7, "label": "b"}, ["label", "algo.tau"]),
+        ({"eval.every": 3}, {"eval.every": 7}, ["eval.every"]),
+        ({"env.kwargs.g": 3}, {"env.kwargs.g": 7, "env.name": "acrobot"}, ["env.kwargs"]),
+    ],
+)
+def test_a_key_that_varies_has_a_column(sweep, first, second, varied):
+    sweep.add("dqn", config=first)
+    sweep.add("dqn", config=second)
+    write_sweep(sweep.folder, sweep.runs, varied)
+    analysis = sweep.analyse()
+    [key] = [key for key, value in first.items() if value == 3]
+    table = analysis.summary_table
+    assert [row[table.headings.index(key)] for row in table.rows] == ["3", "7"]
+    analysis.write_tables(sweep.folder)
+    assert set(pd.read_csv(sweep.folder / "summary.csv")[key]) == {3, 7}

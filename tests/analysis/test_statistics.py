@@ -6,18 +6,23 @@ from scipy import stats
 
 from rlexp.analysis.figures.estimators import simulate_bias
 from rlexp.analysis.statistics import (
+    Welch,
     contrast,
     holm,
     iqm,
     iqm_interval,
     mean_interval,
-    probability_of_improvement,
-    welch,
+    wins,
 )
 
 
 def mean_of(values):
     return contrast([dict(enumerate(values))], [1])
+
+
+def welch(first, second):
+    test = Welch(first, second)
+    return test.interval(), test.p_differs()
 
 
 def test_mean_interval_is_the_t_interval():
@@ -101,8 +106,8 @@ def test_holm_steps_down_and_keeps_the_order():
 
 
 def test_probability_of_improvement_counts_ties_as_half():
-    assert probability_of_improvement([1, 3], [1, 2]) == 2.5 / 4
-    assert probability_of_improvement([200] * 5, [200] * 5) == 0.5
+    assert wins([1, 3], [1, 2]).mean() == 2.5 / 4
+    assert wins([200] * 5, [200] * 5).mean() == 0.5
 
 
 @pytest.mark.parametrize("actions", [2, 11])
@@ -110,3 +115,15 @@ def test_simulated_estimators_agree_with_theory(actions):
     single, double = simulate_bias(actions)
     assert single.value == pytest.approx((actions - 1) / (actions + 1), abs=0.015)
     assert double.value == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize("margin", [0.2, 2, 5])
+def test_equivalence_is_two_one_sided_tests(margin):
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(1, 3, 12), rng.normal(0, 1, 20)
+    sides = [
+        stats.ttest_ind(first + shift, second, equal_var=False, alternative=alternative).pvalue
+        for shift, alternative in ((margin, "greater"), (-margin, "less"))
+    ]
+    p = Welch(mean_of(first), mean_of(second)).p_within(margin)
+    assert p == pytest.approx(min(1, 2 * max(sides)))

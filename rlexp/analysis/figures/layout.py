@@ -1,6 +1,7 @@
-"""Panels and legends, placed by arithmetic in inches so that each figure is drawn only once."""
+"""Grids of panels, with their titles and legends."""
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,17 +9,21 @@ from typing import Generic, NamedTuple, TypeVar
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from rlexp.analysis.names import Names
 from rlexp.analysis.style import COLOURS, MARKERS, value_formatter
 
 Data = TypeVar("Data")
 
-CHARACTER, TEXT_LINE = 0.075, 0.19  # inches, at the house font size
 MOST_LINES = 5  # in a panel that had to be split
 MOST_PANELS = 24
-LEFT, RIGHT, BOTTOM = 0.85, 0.2, 0.55
+# Lengths are in ems, so that they follow the font size.
+CHARACTER, TEXT_LINE = 0.58, 1.5
+NARROWEST_PANEL, LONGEST_NAME = 18, 42
+_PANEL_WIDTHS = {1: 52, 2: 38, 3: 30}  # by the number of columns, unless a width is given
 
 
 class Chart(NamedTuple):
@@ -35,21 +40,34 @@ class Look(NamedTuple):
 
 @dataclass
 class Panel(Generic[Data]):
-    env: str
+    place: str  # panels of one place share a scale
     setting: str
     lines: dict[str, Data]  # the baseline comes first
     x_label: str
     y_label: str
     part: str = ""
 
-    @property
-    def title(self) -> str:
-        return ", ".join(filter(None, [self.env, self.setting, self.part]))
+
+@dataclass
+class Canvas:
+    """What the user chose for all figures."""
+
+    names: Names
+    font_size: float
+    inches: float | None
+
+    def width(self, natural: float) -> float:
+        return self.inches * 72 / self.font_size if self.inches else natural
+
+    def figure(self, width: float, height: float) -> Figure:
+        em = self.font_size / 72
+        layout = ConstrainedLayoutEngine(w_pad=0.6 * em, h_pad=0.4 * em)
+        return Figure(figsize=(width * em, height * em), layout=layout)
 
 
-def wrap(text: str, inches: float, lines: int = 2) -> str:
+def wrap(text: str, ems: float, lines: int = 2) -> str:
     """Too long a text loses its middle, since names often differ only at the end."""
-    width = int(inches / CHARACTER)
+    width = max(int(ems / CHARACTER), 6)
     if len(text) > width * lines:
         half = width * lines // 2 - 1
         text = f"{text[:half]}…{text[-half:]}"
@@ -59,72 +77,83 @@ def wrap(text: str, inches: float, lines: int = 2) -> str:
     return "\n".join(wrapped)
 
 
+def height_of(texts: Sequence[str]) -> float:
+    """Of the tallest."""
+    return TEXT_LINE * max(text.count("\n") + 1 for text in texts)
+
+
+def set_ticks(axes: Axes, width: float) -> None:
+    for axis, bins in ((axes.xaxis, min(5, int(width / 5))), (axes.yaxis, 6)):
+        axis.set_major_locator(MaxNLocator(max(bins, 2), steps=[1, 2, 2.5, 5, 10], min_n_ticks=2))
+        axis.set_major_formatter(value_formatter())
+
+
 def panel_grid(
-    panels: Sequence[Panel[Data]], names: Sequence[str], columns: int = 3
+    canvas: Canvas, panels: Sequence[Panel[Data]], methods: Sequence[str], columns: int = 3
 ) -> tuple[Figure, list[tuple[Axes, Panel[Data], list[Look]]]]:
     """Axes for each panel, and a look for each of its lines.
 
-    While there are colours enough, each of `names` keeps its own under one legend. Beyond that,
+    While there are colours enough, each of `methods` keeps its own under one legend. Beyond that,
     crowded panels are split and each has its own legend.
     """
-    shared = len(names) <= len(COLOURS)
+    shared = len(methods) <= len(COLOURS)
     if not shared:
         panels = [part for panel in panels for part in _uncrowd(panel)]
     hidden, panels = len(panels) - MOST_PANELS, panels[:MOST_PANELS]
-    columns = min(len(panels), 2 if len(panels) == 4 and columns == 3 else columns)
+    fitting = max(1, int(canvas.width(1000) / NARROWEST_PANEL))
+    columns = min(len(panels), fitting, 2 if len(panels) == 4 and columns == 3 else columns)
     rows = math.ceil(len(panels) / columns)
-    width, height = {1: (5.6, 3.0), 2: (4.1, 2.6)}.get(columns, (2.9, 2.3))
-    cell_width = LEFT + width + RIGHT
-    titles = [wrap(panel.title, width * 0.9, lines=3) for panel in panels]
-    top = 0.15 + TEXT_LINE * max(title.count("\n") + 1 for title in titles)
+    width = canvas.width(columns * _PANEL_WIDTHS.get(columns, 24))
+    across, up = width / columns, min(0.62 * width / columns, 24) + 3
 
-    drawn = [name for name in names if any(name in panel.lines for panel in panels)]
-    entry_width = min(max(map(len, drawn)) * CHARACTER, 3.2) + 0.65
-    legend_columns = max(1, int((columns * cell_width - LEFT) / entry_width))
-    entry_height = TEXT_LINE * (1 + any("\n" in wrap(name, 3.2) for name in drawn))
-    header = 0.12 + entry_height * math.ceil(len(drawn) / legend_columns) if shared else 0.0
-    footer = 0.0 if shared else 0.1 + entry_height * max(len(panel.lines) for panel in panels)
-    header += TEXT_LINE * (hidden > 0)
-    cell_height = top + height + BOTTOM + footer
-    figure = Figure(figsize=(columns * cell_width, header + rows * cell_height))
-
-    if hidden > 0:
-        note = f"{hidden} more panels are not drawn: report on fewer runs to see them."
-        figure.text(0.995, 1 - 0.03 / figure.get_figheight(), note, ha="right", va="top")
+    drawn = [method for method in methods if any(method in panel.lines for panel in panels)]
+    room = min((width if shared else across - 5) - 5, LONGEST_NAME * CHARACTER)
+    # Matplotlib hides a label that starts with _.
+    labels = {method: re.sub("^_", " _", wrap(canvas.names(method), room)) for method in drawn}
+    longest = max(len(line) for label in labels.values() for line in label.splitlines())
+    per_row = max(1, int(width / (longest * CHARACTER + 4)))
+    entries = rows * max(len(panel.lines) for panel in panels)
+    legends = height_of(list(labels.values())) * (-(-len(drawn) // per_row) if shared else entries)
+    titles = [wrap(_title(canvas, panel), across - 6, lines=3) for panel in panels]
+    figure = canvas.figure(width, rows * (up + height_of(titles)) + legends + 1)
 
     placed = []
-    for index, (panel, title) in enumerate(zip(panels, titles, strict=True)):
-        left = index % columns * cell_width + LEFT
-        bottom = (rows - 1 - index // columns) * cell_height + BOTTOM + footer
-        axes = add_axes(figure, left, bottom, width, height)
-        label_axes(axes, title, panel.x_label, panel.y_label)
-        order = list(names if shared else panel.lines)
-        placed.append((axes, panel, [_look(order.index(name)) for name in panel.lines]))
+    for index, (panel, title) in enumerate(zip(panels, titles, strict=True), start=1):
+        axes = figure.add_subplot(rows, columns, index)
+        set_ticks(axes, across)
+        x_label, y_label = wrap(panel.x_label, across - 4), wrap(panel.y_label, up - 2)
+        axes.set(title=title, xlabel=x_label, ylabel=y_label)
+        order = list(methods if shared else panel.lines)
+        looks = [_look(order.index(method)) for method in panel.lines]
+        placed.append((axes, panel, looks))
         if not shared:
-            _legend(figure, list(panel.lines), order, (left - 0.4, bottom - BOTTOM), 1)
+            own = [labels[method] for method in panel.lines]
+            axes.legend(
+                _keys(looks),
+                own,
+                loc="upper left",
+                bbox_to_anchor=(0, 0),
+                borderaxespad=0,
+                title=" \n ",  # room for the ticks and the label of the x axis
+            )
     if shared:
-        _legend(figure, drawn, list(names), (LEFT, figure.get_figheight() - 0.1), legend_columns)
+        keys = _keys([_look(methods.index(method)) for method in drawn])
+        figure.legend(keys, labels.values(), loc="outside upper left", ncols=per_row)
+    if hidden > 0:
+        figure.supxlabel(f"{hidden} more panels are not drawn: report on fewer runs to see them.")
     return figure, placed
 
 
-def add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
-    across, up = figure.get_size_inches()
-    axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
-    for axis, bins in ((axes.xaxis, 5), (axes.yaxis, 6)):
-        axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
-        axis.set_major_formatter(value_formatter())
-    return axes
-
-
-def label_axes(axes: Axes, title: str, x_label: str, y_label: str = "") -> None:
-    width, height = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
-    axes.set(title=title, xlabel=wrap(x_label, width + 0.4, 1), ylabel=wrap(y_label, height + 0.4))
-    axes.xaxis.set_label_coords(0.5, -0.26 / height)
-    axes.yaxis.set_label_coords(-0.56 / width, 0.5)
+def _title(canvas: Canvas, panel: Panel[Data]) -> str:
+    return canvas.names(", ".join(filter(None, [panel.place, panel.setting, panel.part])))
 
 
 def _look(index: int) -> Look:
     return Look(COLOURS[index], MARKERS[index])
+
+
+def _keys(looks: list[Look]) -> list[Line2D]:
+    return [Line2D([], [], color=look.colour, marker=look.marker) for look in looks]
 
 
 def _uncrowd(panel: Panel[Data]) -> list[Panel[Data]]:
@@ -139,20 +168,3 @@ def _uncrowd(panel: Panel[Data]) -> list[Panel[Data]]:
         )
         for part in range(parts)
     ]
-
-
-def _legend(
-    figure: Figure, names: list[str], order: list[str], corner: tuple[float, float], columns: int
-) -> None:
-    looks = [_look(order.index(name)) for name in names]
-    figure.legend(
-        [Line2D([], [], color=look.colour, marker=look.marker) for look in looks],
-        [f" {wrap(name, 3.2)}" for name in names],  # Matplotlib hides a label that starts with _
-        loc="upper left",
-        bbox_to_anchor=tuple(corner / figure.get_size_inches()),
-        ncols=columns,
-        borderaxespad=0,
-        borderpad=0,
-        labelspacing=0.4,
-        handletextpad=0.4,
-    )

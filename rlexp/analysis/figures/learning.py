@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from rlexp.analysis.figures.layout import Chart, Look, Panel, panel_grid
-from rlexp.analysis.groups import EnvStudy, Group, by_units, contenders, describe, split
-from rlexp.analysis.reading import TRAIN_COLUMN
+from rlexp.analysis.figures.layout import MOST_LINES, Canvas, Chart, Look, Panel, panel_grid
+from rlexp.analysis.groups import EnvStudy, Group, by_units, contenders, split
+from rlexp.analysis.metrics import TRAIN_COLUMN
 from rlexp.analysis.statistics import t_margin
 from rlexp.analysis.style import GREY, count_formatter
 from rlexp.analysis.text import printable
@@ -20,6 +20,7 @@ CURVES = {
     "max_q": ("Max Q", "The smoothed max Q of the states visited in training."),
     "bias": ("Bias", "The critic's estimate less the discounted return that the policy gets."),
 }
+MOST_LOOSE = 20  # unfinished runs of a group that are drawn
 WIDE_RANGE = 1000  # a positive column that spans this factor gets a log scale
 
 
@@ -45,60 +46,78 @@ def pool(traces: Sequence[Trace]) -> Band:
     return Band(steps, np.nanmean(values, axis=0), margin, np.isfinite(values).all(axis=0))
 
 
-def learning_charts(studies: list[EnvStudy], columns: Sequence[str]) -> Iterator[Chart]:
+class Curves(NamedTuple):
+    """One group's."""
+
+    band: Band | None  # of the runs that finished
+    loose: list[Trace]  # of the others, as far as they have come
+
+
+def learning_charts(
+    canvas: Canvas, studies: list[EnvStudy], columns: Sequence[str]
+) -> Iterator[Chart]:
     curves = CURVES | {TRAIN_COLUMN + c: (printable(c), "From train.csv.") for c in columns}
     for curve, (title, meaning) in curves.items():
         panels = [panel for study in studies for panel in _panels(study, curve, title)]
         if not panels:
             continue
-        figure, placed = panel_grid(panels, contenders(studies))
+        figure, placed = panel_grid(canvas, panels, contenders(studies))
         for axes, panel, looks in placed:
-            for band, look in zip(panel.lines.values(), looks, strict=True):
-                _draw(axes, band, look)
+            for lines, look in zip(panel.lines.values(), looks, strict=True):
+                _draw(axes, lines, look, shade=0.15 if len(looks) <= MOST_LINES else 0.07)
             if curve in ("max_q", "bias"):
                 axes.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
             axes.xaxis.set_major_formatter(count_formatter())
             axes.set_xlim(left=0)
-        for same_env in split(placed, lambda item: item[1].env).values():
-            _share_scale([a for a, _, _ in same_env], [p for _, p, _ in same_env], curve)
-        caption = f"{meaning} Mean over seeds with its 95% band; dotted where runs are missing."
-        yield Chart(f"curve_{curve}", title, caption, figure)
+        for same_place in split(placed, lambda item: item[1].place).values():
+            _share_scale([a for a, _, _ in same_place], [p for _, p, _ in same_place], curve)
+        drawn = [lines for panel in panels for lines in panel.lines.values()]
+        caption = [meaning]
+        if bands := [band for band, _ in drawn if band]:
+            caption += ["Mean over seeds with its 95% band."]
+        if not all(band.complete.all() for band in bands):
+            caption += ["It is dotted where some runs have no value."]
+        if any(lines.loose for lines in drawn):
+            caption += ["Each thin dashed line is a run that hasn't finished."]
+        yield Chart(f"curve_{curve}", title, " ".join(caption), figure)
 
 
-def _panels(study: EnvStudy, curve: str, title: str) -> Iterator[Panel[Band]]:
-    parts = split(study.groups, lambda group: describe(group.setting) if study.crossed else "")
-    for setting, at_setting in parts.items():
-        for units, groups in by_units(study, at_setting, curve).items():
-            bands = {study.contender(group): _band(group, curve) for group in groups}
-            if lines := {name: band for name, band in bands.items() if band}:
-                place = f"{study.name} ({units})" if units else study.name
+def _panels(study: EnvStudy, curve: str, title: str) -> Iterator[Panel[Curves]]:
+    for setting, contest in study.contests.items():
+        for units, groups in by_units(study, contest, curve).items():
+            curves = {study.contender(group): _curves(group, curve) for group in groups}
+            if lines := {name: own for name, own in curves.items() if own.band or own.loose}:
+                place = f"{study.name}, {units}" if units else study.name
                 yield Panel(place, setting, lines, "Step", title)
 
 
-def _band(group: Group, curve: str) -> Band | None:
-    """A group with no finished run still shows how far it has come."""
-    runs = group.finished or group.runs
-    traces = [run.curves[curve] for run in runs if curve in run.curves]
-    if not any(len(line.steps) > 1 for line in traces):
-        return None
-    band = pool(traces)
-    if not len(band.steps):
-        return None
-    return band._replace(complete=band.complete & bool(group.finished))
+def _curves(group: Group, curve: str) -> Curves:
+    runs = [run for run in group.runs if curve in run.curves]
+    traces = [run.curves[curve] for run in runs if run.status == "finished"]
+    band = pool(traces) if any(len(line.steps) > 1 for line in traces) else None
+    loose = [run.curves[curve] for run in runs if run.status != "finished"]
+    return Curves(band if band and len(band.steps) else None, loose[:MOST_LOOSE])
 
 
-def _draw(axes: Axes, band: Band, look: Look) -> None:
-    steps, mean, margin, complete = band
+def _draw(axes: Axes, curves: Curves, look: Look, shade: float) -> None:
+    for line in curves.loose:
+        marker = "." if len(line.steps) == 1 else ""
+        axes.plot(*line, color=look.colour, linewidth=0.7, linestyle="--", marker=marker)
+    if curves.band is None:
+        return
+    steps, mean, margin, complete = curves.band
     if not complete.all():
         axes.plot(steps, mean, color=look.colour, linestyle=":", linewidth=1.2)
     steps, mean, margin = steps[complete], mean[complete], margin[complete]
-    axes.fill_between(steps, mean - margin, mean + margin, color=look.colour, alpha=0.15, lw=0)
+    axes.fill_between(steps, mean - margin, mean + margin, color=look.colour, alpha=shade, lw=0)
     every = max(1, len(steps) // 5)
     axes.plot(steps, mean, color=look.colour, marker=look.marker, markevery=(every // 2, every))
 
 
-def _share_scale(row: list[Axes], panels: list[Panel[Band]], curve: str) -> None:
-    means = np.concatenate([band.mean for panel in panels for band in panel.lines.values()])
+def _share_scale(row: list[Axes], panels: list[Panel[Curves]], curve: str) -> None:
+    drawn = [curves for panel in panels for curves in panel.lines.values()]
+    lines = [[band.mean] if band else [line.values for line in loose] for band, loose in drawn]
+    means = np.concatenate([values for of_group in lines for values in of_group])
     logarithmic = curve not in CURVES and 0 < WIDE_RANGE * means.min() < means.max()
     low, high = min(axes.get_ylim()[0] for axes in row), max(axes.get_ylim()[1] for axes in row)
     # With two or three seeds the band dwarfs the curves, so it may run off the panel.

@@ -1,0 +1,215 @@
+"""The few plain sentences that a report opens with."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rlexp.analysis import metrics
+from rlexp.analysis.across_envs import AcrossEnvs
+from rlexp.analysis.comparisons import Comparison
+from rlexp.analysis.groups import EnvStudy, split
+from rlexp.analysis.more_seeds import MOST_SEEDS, command
+from rlexp.analysis.names import Names
+from rlexp.analysis.statistics import FEWEST_SEEDS, mean_interval
+from rlexp.analysis.text import listing, number, plural, with_interval
+
+MOST_SENTENCES = 3
+_VERDICTS = ("higher", "lower", "equivalent")
+_PHRASES = {  # for each of those verdicts
+    "auc": ("learn{s} faster than", "learn{s} more slowly than", "learn{s} about as fast as"),
+    "return": (
+        "end{s} with a higher return than",
+        "end{s} with a lower return than",
+        "end{s} with about the same return as",
+    ),
+    "overestimate": (
+        "overestimate{s} more than",
+        "overestimate{s} less than",
+        "overestimate{s} about as much as",
+    ),
+    "q_above_zero_share": (
+        "predict{s} an impossible value more often than",
+        "predict{s} an impossible value less often than",
+        "predict{s} an impossible value about as often as",
+    ),
+    "other": (
+        "{has} a higher {label} than",
+        "{has} a lower {label} than",
+        "{has} about the same {label} as",
+    ),
+}
+
+
+class Step(NamedTuple):
+    advice: str
+    command: str = ""
+
+
+def answer(
+    studies: list[EnvStudy], comparisons: list[Comparison], across: list[AcrossEnvs], names: Names
+) -> list[str]:
+    if not comparisons:
+        return list(_without_comparisons(studies, names))
+    by_measure = split(comparisons, _measure).values()
+    findings = {metrics.label(alike[0].metric): _finding(alike, names) for alike in by_measure}
+    found = [text for text in findings.values() if text]
+    if not found:
+        return list(_nothing_decided(comparisons, names))
+    if len(studies) == 1:
+        found[0] = f"On {names(studies[0].name)}, {found[0]}"
+    elif across and len(across[-1].iqm) > 2:
+        found.insert(0, _leader(across[-1], names))
+    if len(found) == 1:
+        seeds = _span([c.seeds for c in comparisons if c.is_decided])
+        found.append(f"This rests on {seeds} seeds of each")
+    if cut := len(found[MOST_SENTENCES:]):
+        rest = [label for label, text in findings.items() if text][-cut:]
+        found[MOST_SENTENCES - 1] += f"; the table has the verdicts on {listing(rest)}"
+    # A name keeps its case, even at the start of a sentence.
+    return [re.sub("^the gap", "The gap", text) + "." for text in found[:MOST_SENTENCES]]
+
+
+def _measure(c: Comparison) -> str:
+    return "return" if c.metric.endswith("_return") and c.metric in metrics.RETURNS else c.metric
+
+
+def _finding(comparisons: list[Comparison], names: Names) -> str:
+    """All that is decided about one measure, in one sentence."""
+    differences = [c for c in comparisons if not c.trend]
+    by_verdict = split(differences, lambda c: c.verdict)
+    clauses = [_clause(by_verdict[v], differences, names) for v in _VERDICTS if v in by_verdict]
+    trends = [c for c in comparisons if c.trend and c.differs]
+    for (key, verdict), alike in split(
+        trends, lambda c: (c.trend and c.trend.key, c.verdict)
+    ).items():
+        gap = "the gap"
+        if not clauses or len({(c.method, c.env) for c in comparisons}) > 1:
+            several_envs = len({c.env for c in comparisons}) > 1
+            whose = [names(c.method) + f" on {names(c.env)}" * several_envs for c in alike]
+            gap = f"the gap in {metrics.label(alike[0].metric)} of {listing(whose)}"
+        clauses.append(f"{gap} {verdict} with {names(str(key))}")
+    return "; ".join(clauses)
+
+
+def _clause(alike: list[Comparison], every: list[Comparison], names: Names) -> str:
+    """Who has this verdict against the baseline, and where."""
+    first, of_method = alike[0], split(every, lambda c: c.method)
+    most_first = sorted(split(alike, lambda c: c.method).items(), key=lambda item: -len(item[1]))
+    places = {names(m): _where(cs, of_method[m], every, names) for m, cs in most_first}
+    if len(set(places.values())) == 1:
+        subjects, where = listing(list(places)), next(iter(places.values()))
+    else:
+        subjects, where = listing([f"{m} ({place})" for m, place in places.items()]), ""
+    kind = _measure(first)
+    if kind == "bias" and all(min(c.method_value, c.baseline_value) > 0 for c in alike):
+        kind = "overestimate"
+    one = len(places) == 1
+    verb = _PHRASES.get(kind, _PHRASES["other"])[_VERDICTS.index(first.verdict)].format(
+        s="s" if one else "", has="has" if one else "have", label=metrics.label(first.metric)
+    )
+    baselines = {c.baseline for c in alike}
+    baseline = names(first.baseline) if len(baselines) == 1 else "the baseline"
+    clause = " ".join(filter(None, [subjects, verb, baseline, where]))
+    if len({(c.method, c.env) for c in every}) > 1 or not first.differs:
+        return clause
+    gaps = _span([abs(c.difference.value) for c in alike])
+    return f"{clause}, by {gaps}" + " in average return while learning" * (kind == "auc")
+
+
+def _where(
+    found: list[Comparison], tried: list[Comparison], every: list[Comparison], names: Names
+) -> str:
+    envs, settings = len({c.env for c in every}), len({c.setting for c in every})
+    if envs == settings == 1:
+        return ""
+    if len(found) == 1:
+        return _place(found[0], envs > 1, names)
+    word, noun = ("at", "settings") if envs == 1 else ("on", "envs")
+    if envs > 1 and len({c.env for c in tried}) < len(tried):
+        word, noun = "in", "cases"
+    share = f"{len(found)} of {len(tried)}"
+    if len(found) == len(tried):
+        share = "both" if len(tried) == 2 else f"all {len(tried)}"
+    return f"{word} {share} {noun}"
+
+
+def _place(c: Comparison, with_env: bool, names: Names) -> str:
+    parts = [f"on {names(c.env)}"] * with_env + [f"at {names(c.setting)}"] * bool(c.setting)
+    return " ".join(parts)
+
+
+def _span(values: Sequence[float]) -> str:
+    ends = (min(values), max(values))
+    shown = (str(end) if isinstance(end, int) else number(end, ends[1]) for end in ends)
+    return " to ".join(dict.fromkeys(shown))
+
+
+def _leader(across: AcrossEnvs, names: Names) -> str:
+    best, second = sorted(across.iqm, key=lambda method: -across.iqm[method].value)[:2]
+    is_clear = across.iqm[best].low > across.iqm[second].high
+    feat = "learns fastest" if across.metric == "auc" else "ends with the highest return"
+    lead = "ahead of" if is_clear else "but not clearly ahead of"
+    envs = f"Over the {len(across.ranges)} envs together"
+    return f"{envs}, {names(best)} {feat}, {lead} {names(second)}"
+
+
+def _nothing_decided(comparisons: list[Comparison], names: Names) -> Iterator[str]:
+    differences = [c for c in comparisons if not c.trend]
+    tested = [c for c in differences if c.is_tested]
+    yield (
+        "No difference from the baseline is established yet."
+        if tested
+        else f"There is no verdict yet: that takes {FEWEST_SEEDS} seeds of each method."
+    )
+    c = min(tested, key=lambda c: c.p) if tested else differences[0]
+    yield (
+        f"{'The strongest hint' if tested else 'So far'}: {_place(c, True, names)}, the "
+        f"{metrics.label(c.metric)} of {names(c.method)} less that of {names(c.baseline)} is "
+        f"{with_interval(c.difference)}."
+    )
+
+
+def _without_comparisons(studies: list[EnvStudy], names: Names) -> Iterator[str]:
+    scored = [(s, g) for s in studies for g in s.groups if g.values(s.return_metric)]
+    if not any(group.finished for study in studies for group in study.groups):
+        yield "No run has finished, so there are no results."
+        return
+    for study, group in scored[: MOST_SENTENCES - 1]:
+        returns = group.values(study.return_metric)
+        yield (
+            f"On {names(study.name)}, {names(group.name)} ends with a return of "
+            f"{with_interval(mean_interval(returns))}, over {plural(len(returns), 'seed')}."
+        )
+    if any(study.pairs for study in studies):
+        yield "Nothing is compared: no two methods have results for the measures that are tested."
+    else:
+        yield "Nothing is compared: that takes two methods or settings on one env."
+
+
+def next_step(needed: dict[Comparison, int], count: int, names: Names) -> Step | None:
+    """What is undecided among `count` comparisons, and how to decide the nearer half of it."""
+    if not needed:
+        return None
+    total = sorted(needed.values())[(len(needed) - 1) // 2]
+    reached = [c for c, seeds in needed.items() if seeds <= total]
+    if len(needed) == 1:
+        [c] = needed
+        place = f"along {names.setting(c)}" if c.trend else _place(c, True, names)
+        what = f"{names(c.method)} against {names(c.baseline)} in {metrics.label(c.metric)} {place}"
+    else:
+        labels = list(dict.fromkeys(metrics.label(c.metric) for c in needed))
+        what = f"{len(needed)} of {count} comparisons, on {listing(labels)}"
+    if total > MOST_SEEDS:
+        remedy = f"That would take over {MOST_SEEDS:,} seeds: choose a wider report.margin."
+        return Step(f"Undecided: {what}. {remedy}")
+    more = total - min(c.seeds for c in reached)
+    which = (
+        "it"
+        if len(needed) == 1
+        else "them"
+        if reached == list(needed)
+        else f"{len(reached)} of them"
+    )
+    aim = f"settle {which}" if any(c.is_tested for c in reached) else "allow a first verdict"
+    advice = f"Undecided: {what}. About {plural(more, 'more seed')} a group should {aim}:"
+    return Step(advice, command(reached, total))

@@ -1,0 +1,81 @@
+"""What `rlexp resume` does with a sweep. Everything is checked before anything is written."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from rlexp.config.arguments import is_for_hydra, key_of
+from rlexp.config.compose import Composer, merge
+from rlexp.errors import UserError
+from rlexp.launch import seeds
+from rlexp.launch.cluster import Cluster
+from rlexp.launch.jobs import MAX_JOBS
+from rlexp.launch.pool import Results, run_jobs
+from rlexp.launch.request import Request
+from rlexp.launch.resuming import prepare_resume
+from rlexp.launch.sweep_settings import MAX_SEEDS, is_of_the_sweep, sweep_settings, unswept
+from rlexp.runs.folder import RunFolder
+
+
+def resume_sweep(
+    folder: Path, runs: Sequence[RunFolder], overrides: Sequence[str], imports: Sequence[str]
+) -> Callable[[], Results]:
+    """Prepares what is left and what is added, and returns the call that runs it."""
+    composer = Composer()
+    overrides = unswept(overrides, composer)
+    where = [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]
+    own = [o for o in overrides if o not in where and (is_of_the_sweep(o) or key_of(o) == "seed")]
+    launch = _launcher(where, folder, composer)
+    change = _checked_change(seeds.SweepFolder(folder), own, composer) if own else list
+    work = prepare_resume(runs, [o for o in overrides if o not in (*where, *own)], imports)
+    work |= prepare_resume(change(), [], imports)
+    return partial(seeds.run_rounds, folder, work, launch)
+
+
+def _launcher(overrides: Sequence[str], folder: Path, composer: Composer) -> seeds.Launch:
+    for key in map(key_of, filter(is_for_hydra, overrides)):
+        if not key.startswith(("hydra/launcher", "hydra.launcher.", "hydra.searchpath")):
+            raise UserError(f"{key} has no effect on a resume. It can change hydra/launcher.")
+    cluster = Cluster.chosen(Request(overrides, composer), folder)
+    workers = sweep_settings(composer.typed([o for o in overrides if not is_for_hydra(o)])).workers
+    return cluster.run if cluster else partial(run_jobs, workers=workers)
+
+
+def _checked_change(
+    sweep: seeds.SweepFolder, overrides: Sequence[str], composer: Composer
+) -> Callable[[], list[RunFolder]]:
+    """The call that changes the sweep's seeds or its report, and returns any new runs."""
+    typed = composer.typed([o for o in overrides if key_of(o) != "seed"])
+    for key in typed.keys() - {"max_seeds", "report"}:
+        raise UserError(f"A resume can't change {key}.")
+    settings = sweep_settings(merge({"report": sweep.description.get("report") or {}}, typed))
+    seed = next((o for o in overrides if key_of(o) == "seed"), None)
+    listed = _listed_seeds(seed, composer) if seed not in (None, "seed=auto") else []
+    if listed and settings.max_seeds:
+        raise UserError("max_seeds has no effect beside a list of seeds. It is for seed=auto.")
+    max_seeds = settings.max_seeds
+    if seed == "seed=auto":
+        max_seeds = max_seeds or sweep.description.get("max_seeds") or MAX_SEEDS
+    if max_seeds and max_seeds < (most := max(map(len, sweep.groups))):
+        raise UserError(f"This sweep has {most} seeds already. Give a larger max_seeds.")
+    sweep.require_room(max_seeds or len(listed))
+
+    def change() -> list[RunFolder]:
+        sweep.update(report=settings.report.model_dump())
+        if max_seeds:
+            seeds.continue_automatically(sweep, max_seeds)
+        return seeds.extend(sweep, listed)
+
+    return change
+
+
+def _listed_seeds(override: str, composer: Composer) -> list[int]:
+    parsed = composer.parse(override)
+    values = [parsed.value()]
+    if parsed.is_sweep_override() and parsed.is_discrete_sweep():
+        values = list(itertools.islice(parsed.sweep_iterator(), MAX_JOBS + 1))
+    whole = [value for value in values if type(value) is int and 0 <= value < 2**62]
+    if not values or whole != values:
+        raise UserError(f'{override} won\'t do. Write "seed=range(20)", seed=7,8 or seed=auto.')
+    return list(dict.fromkeys(whole))

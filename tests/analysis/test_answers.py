@@ -1,0 +1,118 @@
+"""Equivalence, the seeds that an undecided comparison needs, and the opening sentences."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from analysis.synthetic import NOISE, write_episodes, write_sweep
+from scipy import stats
+
+from rlexp.analysis.report import Analysis
+
+
+def normal(count):
+    return stats.zscore(stats.norm.ppf(np.linspace(0.01, 0.99, count)), ddof=1)
+
+
+@pytest.mark.parametrize(
+    ("gap", "margin", "verdict"),
+    [
+        (0, None, "inconclusive"),
+        (0, 3, "equivalent"),
+        (0, "3%", "equivalent"),
+        (0, "2 %", "inconclusive"),
+        (0, "2sd", "equivalent"),
+        (0, {"bias": 3}, "inconclusive"),
+        (10, 3, "higher"),
+        (10, 20, "equivalent"),
+    ],
+)
+def test_equivalent_means_that_the_interval_is_inside_the_margin(sweep, gap, margin, verdict):
+    sweep.add("dqn", NOISE - 100)
+    sweep.add("ppo", NOISE - 100 + gap)  # give or take 2.3
+    assert [c.verdict for c in sweep.analyse(margin=margin).comparisons] == [verdict]
+
+
+def test_the_default_margin_is_half_the_spread_between_seeds(sweep):
+    sweep.add("dqn", 1e6 + 8 * normal(40))
+    sweep.add("ppo", 1e6 + 8 * normal(40))
+    analysis = sweep.analyse()
+    assert [(c.margin, c.verdict) for c in analysis.comparisons] == [
+        (pytest.approx(4), "equivalent")
+    ]
+    assert "0.5 standard deviations between seeds" in analysis.as_html({})
+
+
+@pytest.mark.parametrize(
+    ("seeds", "margin", "verdict"),
+    [(10, None, "inconclusive"), (26, None, "equivalent"), (5, 1, "equivalent")],
+)
+def test_a_perfect_tie_must_rule_out_rare_failures(sweep, seeds, margin, verdict):
+    sweep.add("dqn", [200] * seeds)
+    sweep.add("ppo", [200] * seeds)
+    assert [c.verdict for c in sweep.analyse(margin=margin).comparisons] == [verdict]
+
+
+def test_the_seeds_asked_for_would_decide_it(sweep, monkeypatch):
+    sweep.add("dqn", normal(10))
+    sweep.add("ppo", normal(10) + 0.7)
+    write_sweep(sweep.folder, sweep.runs)
+    monkeypatch.chdir(sweep.folder.parent)
+    analysis = Analysis([Path(sweep.folder.name)])
+    [total] = analysis.needed.values()
+    power = stats.nct.sf(stats.t.isf(0.025, 2 * total - 2), 2 * total - 2, 0.7 * (total / 2) ** 0.5)
+    assert 0.8 < power < 0.95
+    command = f'rlexp resume {sweep.folder.name} "seed=range({total})"'
+    assert analysis.next_step.command == command and command in analysis.as_text()
+    analysis.write_tables(sweep.folder)
+    row = pd.read_csv(sweep.folder / "comparisons.csv").iloc[0]
+    assert (row.more_seeds, row.command) == (total - 10, command)
+
+
+def test_a_hopeless_comparison_points_to_the_margin(sweep):
+    sweep.add("dqn")
+    sweep.add("ppo")
+    step = sweep.analyse(margin=0.01).next_step
+    assert "wider report.margin" in step.advice and not step.command
+
+
+def add_learner(sweep, algo, gap, config):
+    sweep.add(algo, NOISE, NOISE + 50 - gap, config)
+    for folder, luck in zip(sweep.runs[-5:], np.roll(NOISE, len(sweep.runs) // 5), strict=True):
+        write_episodes(folder, [gap + luck] * 2)
+
+
+def test_one_method_along_a_setting(sweep):
+    for actions, gap in ((11, 10), (25, 40)):
+        add_learner(sweep, "dqn", 0, {"env.n_actions": actions})
+        add_learner(sweep, "dueling_dqn", gap, {"env.n_actions": actions})
+    analysis = sweep.analyse(names={"env.n_actions": "actions"})
+    assert analysis.answer == [
+        "On Pendulum, Dueling DQN learns faster than DQN at both settings, by 10.0 to 40.0 in "
+        "average return while learning; the gap grows with actions.",
+        "Dueling DQN overestimates less than DQN at both settings, by 10.0 to 40.0; the gap grows "
+        "with actions.",
+    ]
+    assert analysis.next_step.advice.startswith("Undecided: 3 of 9 comparisons, on final return.")
+
+
+def test_several_methods_on_several_envs(sweep):
+    for env, gaps in (("acrobot", (0, 30, 20, -20)), ("cartpole", (0, 30, 0, -20))):
+        for algo, gap in zip(("dqn", "ppo", "c51", "mine"), gaps, strict=True):
+            add_learner(sweep, algo, gap, {"env.name": env})
+    assert sweep.analyse(metrics=["auc"]).answer == [
+        "Over the 2 envs together, PPO learns fastest, ahead of C51.",
+        "PPO (on both envs) and C51 (on Acrobot) learn faster than DQN; mine learns more slowly "
+        "than DQN on both envs.",
+    ]
+
+
+def test_with_nothing_decided_the_best_hint_has_its_interval(sweep):
+    sweep.add("dqn")
+    sweep.add("ppo", NOISE + 1)
+    assert sweep.analyse().answer == [
+        "No difference from the baseline is established yet.",
+        "The strongest hint: on Pendulum, the final return of PPO less that of DQN is "
+        "1.00 [-1.31, 3.31].",
+    ]
