@@ -1,6 +1,6 @@
 """The report's aggregates over envs beside rliable's, on the same random scores.
 
-python benchmarks/against_rliable.py    # needs: pip install rliable
+python benchmarks/against_rliable.py    # needs: pip install rliable "pandas<3"
 """
 
 import numpy as np

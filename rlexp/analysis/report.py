@@ -160,8 +160,10 @@ class Analysis(Findings):
 
 def _save(chart: Chart, out: Path, font_size: float) -> Picture:
     name, figure = re.sub(r"[^\w.-]", "_", chart.name), chart.figure
+    if layout := figure.get_layout_engine():  # once, or each file would be drawn twice
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     save_png(figure, out / f"{name}.png", round(PIXELS_PER_EM * 72 / font_size))
-    figure.set_layout_engine("none")  # the PDF keeps the layout that has just been worked out
     figure.savefig(fresh(out / f"{name}.pdf"), metadata={"CreationDate": None})
     encoded = base64.b64encode((out / f"{name}.png").read_bytes()).decode()
     return Picture(chart.title, chart.caption, encoded, figure.get_figwidth() * 72 / font_size)

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # loads scipy.stats on first use, which `rlexp eval` never makes
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit  # scipy.stats would add a second to each report
 
 ALPHA = 0.05
 FEWEST_SEEDS = 5
@@ -51,9 +50,10 @@ def mean_interval(values: ArrayLike) -> Estimate:
     return Estimate(mean, mean - margin, mean + margin)
 
 
-def iqm(samples: np.ndarray, axis: int = -1) -> np.ndarray:
-    """The mean without the lowest and the highest quarter, rounded down."""
-    return scipy.stats.trim_mean(samples, 0.25, axis=axis)
+def iqm(samples: np.ndarray) -> np.ndarray:
+    """The mean over the last axis without its lowest and highest quarter, rounded down."""
+    count = samples.shape[-1]
+    return np.sort(samples)[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
 def iqm_interval(values: ArrayLike) -> Estimate:

@@ -35,7 +35,6 @@ _SETTINGS: dict[Any, Any] = {
     "figure.constrained_layout.use": False,
     "savefig.bbox": "standard",
     "axes.titlesize": "medium",
-    "axes.titleweight": "bold",
     "figure.labelsize": "medium",
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.3,

@@ -18,14 +18,22 @@ def read_columns(path: Path, about_rows: int | None = None) -> dict[str, np.ndar
     if not path.exists():
         return {}
     try:
-        lines = path.read_text(encoding="utf-8").split("\n")[:-1]  # the rest is half written
-        if len(lines) < 2:
+        header, _, body = path.read_bytes().partition(b"\n")
+        body = body[: body.rfind(b"\n") + 1]  # the rest is half written
+        if not body:
             return {}
-        stride = max(1, len(lines) // about_rows) if about_rows else 1
-        table = _parse([*lines[1:-1:stride], lines[-1]])
-        return dict(zip(lines[0].split(","), table.T, strict=True))
+        rows = _sample(body, about_rows) if about_rows else body
+        table = _parse(rows.decode().splitlines())
+        return dict(zip(header.decode().rstrip().split(","), table.T, strict=True))
     except (OSError, ValueError) as error:
         raise UserError(f"Can't read {path}: {error}") from None
+
+
+def _sample(body: bytes, count: int) -> bytes:
+    """The rows at evenly spaced bytes, which spares splitting all the others."""
+    places = np.linspace(0, len(body) - 1, count + 1).astype(int).tolist()
+    starts = dict.fromkeys(body.rfind(b"\n", 0, place) + 1 for place in places)
+    return b"".join(body[start : body.index(b"\n", start) + 1] for start in starts)
 
 
 def _parse(rows: list[str]) -> np.ndarray:

@@ -42,8 +42,8 @@ def test_reading_keeps_whole_rows_and_finite_values(tmp_path, text, values):
 
 
 def test_skipping_rows_keeps_the_first_and_last(tmp_path):
-    (tmp_path / "t.csv").write_text("step\n" + "".join(f"{step}\n" for step in range(1, 1001)))
-    assert read_columns(tmp_path / "t.csv", 4)["step"].tolist() == [1, 251, 501, 751, 1000]
+    (tmp_path / "t.csv").write_text("step\n" + "".join(f"{step:04}\n" for step in range(1, 1001)))
+    assert read_columns(tmp_path / "t.csv", 4)["step"].tolist() == [1, 250, 500, 750, 1000]
 
 
 def test_pooling_aligns_on_steps_and_never_extends_a_run():

@@ -122,7 +122,8 @@ def panel_grid(
         axes = figure.add_subplot(rows, columns, index)
         set_ticks(axes, across)
         x_label, y_label = wrap(panel.x_label, across - 4), wrap(panel.y_label, up - 2)
-        axes.set(title=title, xlabel=x_label, ylabel=y_label)
+        repeats = (index - 1) % columns and panel.y_label == panels[index - 2].y_label
+        axes.set(title=title, xlabel=x_label, ylabel="" if repeats else y_label)
         order = list(methods if shared else panel.lines)
         looks = [_look(order.index(method)) for method in panel.lines]
         placed.append((axes, panel, looks))
