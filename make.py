@@ -17,8 +17,8 @@ from pathlib import Path
 
 SUPPORTED = ("3.13", "3.12", "3.11")  # as in pyproject.toml
 VENV = Path(".venv")
-BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
-PYTHON = str(BIN / "python")
+PROGRAM = r".venv\Scripts\{}.exe" if os.name == "nt" else ".venv/bin/{}"
+PYTHON = PROGRAM.format("python")
 
 LINT = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"]]
 TASKS = {
@@ -85,7 +85,7 @@ def main(task="", *arguments):
         arguments = ("algo=double_dqn", "env=pendulum")
     *first, last = TASKS[task]
     for program, *rest in [*first, [*last, *arguments]]:
-        call(str(BIN / program), *rest)
+        call(PROGRAM.format(program), *rest)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def _offers(parsers: Mapping[str, ArgumentParser], words: list[str], last: str) 
 
 def _paths(start: str) -> Iterator[str]:
     for path in glob.glob(f"{glob.escape(start)}*"):  # noqa: PTH207 (it keeps a leading ./)
-        yield f"{path}/" if Path(path).is_dir() else path
+        yield path.replace(os.sep, "/") + "/" * Path(path).is_dir()
 
 
 def _settings(words: list[str], last: str) -> Iterator[str]:

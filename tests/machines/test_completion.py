@@ -35,7 +35,7 @@ def test_what_is_offered(cli, monkeypatch, line, offers):
     Path("mine/env").mkdir(parents=True)
     Path("mine/env/maze.yaml").touch()
     monkeypatch.setenv("COMP_LINE", f"rlexp {line}")
-    assert cli("-sc query=bash").out.replace(os.sep, "/").split() == offers
+    assert cli("-sc query=bash").out.split() == offers
 
 
 @pytest.mark.posix("bash")

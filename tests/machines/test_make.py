@@ -25,7 +25,7 @@ def make(tmp_path, monkeypatch):
             shutil.rmtree(".venv", ignore_errors=True)
             Path(".venv").mkdir()
             run.working.add(script["PYTHON"])
-        steps.append(" ".join([Path(command[0]).name, *command[1:]]))
+        steps.append(" ".join([Path(command[0]).name.removesuffix(".exe"), *command[1:]]))
 
     def run(*words):
         steps.clear()
