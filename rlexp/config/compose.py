@@ -42,6 +42,7 @@ class Composed:
     files: ConfigFiles
     asked: dict[str, Any]  # the part of `values` that must have an effect
     typed: dict[str, Any]  # the part that was typed on the command line
+    base: dict[str, Any] | None  # the config of the earlier run that `--config` names
 
 
 @contextmanager
@@ -89,6 +90,7 @@ class Composer:
         self.loader = ConfigLoaderImpl(search_path)
         self.parser = OverridesParser.create(self.loader)
         self._groups: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._env_chosen: dict[tuple[str, ...], bool] = {}
         self._parsed: dict[str, Override] = {}
 
     def parse(self, override: str) -> Override:
@@ -164,11 +166,20 @@ class Composer:
         values = merge(self._groups[groups], typed)
         env, typed_id = self._groups[groups]["env"], typed.get("env", {}).get("id")
         if typed_id and env.get("id", typed_id) != typed_id and env.get("name") not in _ANY_ID:
+            if not self.base and not self._chooses_env(groups):
+                return self.compose(["env=gym", *overrides])
             raise UserError(f"env={env['name']} has an id of its own. Add env=gym to use env.id.")
         values = {k: v for k, v in values.items() if k not in ("hydra", *SWEEP_KEYS)}
         if "${" in repr(values) and not self.base:
             values = self._interpolated(values, overrides)
-        return Composed(values, self.files, typed if self.base else values, typed)
+        return Composed(values, self.files, typed if self.base else values, typed, self.base)
+
+    def _chooses_env(self, groups: tuple[str, ...]) -> bool:
+        """Whether these groups name an env, themselves or through an experiment."""
+        if groups not in self._env_chosen:
+            defaults = self.loader.compute_defaults_list(_ROOT, list(groups), RunMode.RUN)
+            self._env_chosen[groups] = "env" in defaults.overrides.override_choices
+        return self._env_chosen[groups]
 
     def _interpolated(self, values: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
         hydra_keys.check_known_in_time(values)

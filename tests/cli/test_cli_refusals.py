@@ -17,7 +17,7 @@ OF_ANY_RUN = {
     "env=CartPole-v1": "env=gym env.id=CartPole-v1",
     "env=gym env.id=CartPol-v1": "Did you mean CartPole-v1?",
     "env=gym": "Add env.id=",
-    "env.id=Taxi-v3": "Add env=gym",
+    "env=pendulum env.id=Taxi-v3": "Add env=gym",
     "env=gym env.id=nowhere:Env-v0": "Can't import nowhere",
     "env=null": "no env null",
     "~algo": "no algo null",

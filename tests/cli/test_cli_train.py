@@ -97,6 +97,7 @@ def test_a_runs_config_repeats_it(cli):
         ("+algo.lr=1e-4", "algo.lr", 1e-4),
         ("env=pendulum env.kwargs.g=9.8", "env.kwargs.g", 9.8),
         ("network.hidden=[32,16]", "network.hidden", [32, 16]),
+        ("experiment=smoke env.id=Acrobot-v1", "env.name", "gym"),
         ("network.hidden=32", "network.hidden", [32]),
         ("label=实验一", "label", "实验一"),
         ("label=2", "label", "2"),
