@@ -2,7 +2,7 @@
 
 import math
 
-from rlexp.algos.dqn import DQN, DQNSettings
+from rlexp.algos import DQN, DQNSettings
 
 
 class MellowSettings(DQNSettings):
@@ -13,7 +13,8 @@ class MellowDQN(DQN):
     """Bootstraps from a soft maximum, log(mean(exp(ωQ))) / ω, which lies below the maximum."""
 
     Settings = MellowSettings
+    unsupported = ("double", "clipped", "distribution")
 
     def next_value(self, next_obs):
-        q, omega = self.target.network[0](next_obs), self.settings.omega
+        q, omega = self.target(next_obs), self.settings.omega
         return ((omega * q).logsumexp(1) - math.log(q.shape[1])) / omega

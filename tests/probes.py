@@ -11,9 +11,11 @@ import yaml
 from gymnasium import spaces
 
 from rlexp.algos.base.agent import Context
+from rlexp.algos.base.variants import with_parts
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig, agent_class
-from rlexp.core.spec import Spec, Transition
+from rlexp.core.spec import Spec
+from rlexp.core.transition import Transition
 from rlexp.networks.builder import Builder, NetworkSettings
 from rlexp.networks.torsos import MLP
 from rlexp.training.build import globals_restored
@@ -39,9 +41,11 @@ def make_agent(name, spec=DISCRETE, hidden=(), seed=0, torso=MLP, native=False, 
     """With no hidden layer and one-hot observations, each network is a table."""
     values = algo(name, **settings)
     kind = agent_class(values)
+    settings = kind.Settings(**values)
     torch.manual_seed(seed)
     builder = Builder(NetworkSettings(hidden=list(hidden), activation="tanh"), torso)
-    return kind(kind.Settings(**values), Context(spec, builder, Executor(native=native), seed))
+    context = Context(spec, builder, Executor(native=native), seed)
+    return with_parts(kind, settings)(settings, context)
 
 
 def set_linear(layer, weight, bias=0.0):
@@ -60,8 +64,7 @@ def steps(obs, action, reward, next_obs, discount, end=None):
 
 
 def fill(rollout, batch):
-    for column, values in zip(rollout.steps, batch, strict=True):
-        column[: len(values)] = values
+    rollout.write(slice(len(batch.end)), batch.columns())
     rollout.count.fill_(len(batch.end))
 
 

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from rlexp.algos.base.agent import Context
 from rlexp.algos.base.on_policy import OnPolicy, OnPolicySettings
-from rlexp.capture import captured
+from rlexp.algos.base.returns import at_episode_start
+from rlexp.algos.losses import squared_error
 from rlexp.core.settings import NonNegative
-from rlexp.core.spec import Transition
+from rlexp.core.transition import Transition
 from rlexp.networks.values import action_value_network
 
 
@@ -41,48 +42,47 @@ class PolicyGradient(OnPolicy):
             self.q = action_value_network(context.builder, self.spec, settings.critic_hidden)
             self.q_optimiser = self.adam(self.q, settings.critic_lr)
 
-    def weights(self, batch: Transition) -> Tensor:
+    def weights(self, rollout: Transition) -> Tensor:
         """ψ for each step. The critics that it comes from take a step of their own."""
-        kind, rollout = self.settings.weight, self.buffer
+        kind = self.settings.weight
         if not self.has_critic:
-            reward_to_go = rollout.sums_ahead(batch.reward)
-            return rollout.at_episode_start(reward_to_go) if kind == "return" else reward_to_go
+            reward_to_go = self.sums_ahead(rollout, rollout.reward)
+            if kind == "return":
+                return at_episode_start(rollout, self.spec.num_envs, reward_to_go)
+            return reward_to_go
 
-        value = self.critic(batch.obs)
-        error = self.td_errors(batch, value)
-        if kind == "baseline":
-            error = rollout.sums_ahead(error)  # TD errors add up to the reward-to-go less V(s)
-        target = value.detach() + error
-        critic_loss = rollout.mean((value - target) ** 2)
+        value = self.critic(rollout.obs)
+        error = self.td_errors(rollout, value)
+        if kind == "baseline":  # TD errors add up to the reward-to-go less V(s)
+            error = self.sums_ahead(rollout, error)
+        target = value + error
+        critic_loss = rollout.mean(squared_error(value, target))
         self.critic_optimiser.minimise(critic_loss)
         self.log(critic_loss=critic_loss)
         if kind in ("baseline", "td_error"):
             return error
 
-        q = self.q.of(batch.obs, batch.action)
-        self.q_optimiser.minimise(rollout.mean((q - target) ** 2))
+        q = self.q.of(rollout.obs, rollout.action)
+        self.q_optimiser.minimise(rollout.mean(squared_error(q, target)))
         return (q if kind == "q" else q - value).detach()
 
-    def variance(self, weights: Tensor) -> Tensor:
-        """About the mean of some 20 updates: within one episode, its return doesn't vary at all."""
-        share = (1 / (self.actor_optimiser.steps + 1)).clamp(min=0.05).float()
-        self.typical_weight.lerp_(self.buffer.mean(weights), share)
-        return self.buffer.mean((weights - self.typical_weight) ** 2)
-
-    def actor_loss(self, batch: Transition) -> Tensor:
-        weights, policy = self.weights(batch), self.actor(batch.obs)
-        entropy = self.buffer.mean(policy.entropy())
-        loss = -self.buffer.mean(self.standardised(weights) * policy.log_prob(batch.action))
+    def actor_loss(self, rollout: Transition) -> Tensor:
+        """-ψ log π(a | s), whose gradient is the policy gradient, downhill."""
+        weights, policy = self.weights(rollout), self.actor(rollout.obs)
+        entropy = policy.entropy()
+        gains = self.standardised(rollout, weights) * policy.log_prob(rollout.action)
         if self.settings.entropy_bonus:
-            loss = loss - self.settings.entropy_bonus * entropy
-        self.log(entropy=entropy, weight_variance=self.variance(weights))
-        return loss * self.buffer.count if self.settings.summed else loss
+            gains = gains + self.settings.entropy_bonus * entropy
+        self.log(entropy=rollout.mean(entropy), weight_variance=self.variance(rollout, weights))
+        return -rollout.sum(gains) if self.settings.summed else -rollout.mean(gains)
 
-    def update(self, size: int) -> None:
-        self.gradient_step(size)
-
-    @captured
-    def gradient_step(self, size: int) -> None:
-        loss = self.actor_loss(self.buffer.first(size))
+    def update(self, rollout: Transition) -> None:
+        loss = self.actor_loss(rollout)
         self.actor_optimiser.minimise(loss)
         self.log(actor_loss=loss)
+
+    def variance(self, rollout: Transition, weights: Tensor) -> Tensor:
+        """About the mean of some 20 updates: within one episode, its return doesn't vary at all."""
+        share = (1 / (self.actor_optimiser.steps + 1)).clamp(min=0.05).float()
+        self.typical_weight.lerp_(rollout.mean(weights.detach()), share)
+        return rollout.mean((weights - self.typical_weight) ** 2)

@@ -8,16 +8,12 @@ from torch import Tensor
 from rlexp.algos.base.advantage import AdvantageLearner, AdvantageSettings
 from rlexp.algos.base.agent import Context
 from rlexp.core.settings import NonNegative, Positive
+from rlexp.core.transition import Transition
 
 
 class PPOSettings(AdvantageSettings):
     clip: Positive = 0.2
     entropy_bonus: NonNegative = 0.0
-
-
-def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """Equation 7: nothing is gained by moving the ratio further than `clip` from 1."""
-    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
 class PPO(AdvantageLearner):
@@ -28,24 +24,28 @@ class PPO(AdvantageLearner):
         super().__init__(settings, context)
         self.actor_optimiser = self.adam(self.actor, settings.lr)
 
-    def update(self, size: int) -> None:
-        self.estimate_advantages(size)
-        self.run_epochs(size)
+    def actor_loss(self, batch: Transition) -> Tensor:
+        """Equation 7: nothing is gained by moving the ratio further than `clip` from 1."""
+        policy, clip = self.actor(batch.obs), self.settings.clip
+        log_ratio = policy.log_prob(batch.action) - batch.old_log_prob
+        ratio, advantage, entropy = log_ratio.exp(), batch.advantage, policy.entropy()
+        objective = torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+        if self.settings.entropy_bonus:
+            objective = objective + self.settings.entropy_bonus * entropy
+        self.log_progress(batch, ratio, log_ratio, entropy)
+        return -batch.mean(objective)
 
-    def learn_minibatch(self, rows: Tensor, share: Tensor) -> None:
-        s, steps = self.settings, self.buffer.steps
-        policy = self.actor(steps.obs[rows])
-        log_ratio = policy.log_prob(steps.action[rows]) - self.old_log_prob[rows]
-        ratio, entropy = log_ratio.exp(), policy.entropy()
-        objective = clipped_objective(ratio, self.advantage[rows], s.clip)
-        if s.entropy_bonus:
-            objective = objective + s.entropy_bonus * entropy
-        loss = -(share * objective).sum()
+    def update_minibatch(self, batch: Transition) -> None:
+        loss = self.actor_loss(batch)
         self.actor_optimiser.minimise(loss)
+        self.log(actor_loss=loss)
+        self.fit_critic(batch)
+
+    def log_progress(
+        self, batch: Transition, ratio: Tensor, log_ratio: Tensor, entropy: Tensor
+    ) -> None:
         self.log(
-            actor_loss=loss,
-            entropy=(share * entropy).sum(),
-            kl=(share * (ratio - 1 - log_ratio)).sum(),
-            clipped_share=(share * ((ratio - 1).abs() > s.clip)).sum(),
+            entropy=batch.mean(entropy),
+            kl=batch.mean(ratio - 1 - log_ratio),
+            clipped_share=batch.mean(((ratio - 1).abs() > self.settings.clip).float()),
         )
-        self.fit_critic(rows, share)

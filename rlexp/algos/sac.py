@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from rlexp.algos.base.agent import Assessment, Context, Correlation
-from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau, require_bounds
+from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau
+from rlexp.algos.losses import squared_error
 from rlexp.core.randomness import CorrelatedNoise, Random
 from rlexp.core.settings import CONTINUOUS, Layers, Needs, NonNegative, Number, Positive, Share
-from rlexp.core.spec import Transition
+from rlexp.core.transition import Transition
 from rlexp.networks.policies import StochasticPolicy
+from rlexp.networks.target import Target
 from rlexp.networks.values import action_value_network
-from rlexp.networks.weights import Target
 
 DISCRETE = Needs("discrete actions", lambda _, spec: spec.discrete)
 
@@ -38,7 +39,7 @@ class SAC(OffPolicy):
 
     def __init__(self, settings: Any, context: Context) -> None:
         spec, builder = context.spec, context.builder
-        require_bounds(spec, settings.name)
+        spec.require_bounded(settings.name)
         super().__init__(settings, context)
         if spec.discrete:
             spec = replace(spec, choices=(spec.n_actions,))  # the critics need every joint action
@@ -55,7 +56,7 @@ class SAC(OffPolicy):
         self.actor_optimiser = self.adam(self.actor, settings.lr)
         self.critic_optimiser = self.adam(self.critics, settings.critic_lr)
         self.alpha_optimiser = self.adam(self.log_alpha, settings.alpha_lr)
-        self.target = Target(self.critics, self.critic_optimiser)
+        self.target = Target(self.critics)
 
     def alpha(self) -> Tensor:
         return self.log_alpha[0].detach().exp()
@@ -76,7 +77,7 @@ class SAC(OffPolicy):
             next_value, _ = self.soft_value(self.target.network, batch.next_obs)
             target = batch.reward + batch.discount * next_value
         first, second = (critic.of(batch.obs, batch.action) for critic in self.critics)
-        return ((first - target) ** 2 + (second - target) ** 2).mean()
+        return (squared_error(first, target) + squared_error(second, target)).mean()
 
     def update(self) -> None:
         batch = self.batch()
@@ -99,7 +100,7 @@ class SAC(OffPolicy):
         else:
             action = policy.sample(self.noise.draw()).tanh()
             max_q = self.critics[0].of(obs, policy.mode().tanh())
-        return self.after_warm_up(action), max_q
+        return action, max_q
 
     def greedy(self, obs: Tensor) -> Tensor:
         mode = self.actor(obs).mode()

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from rlexp.algos.base.agent import Assessment, Context, Correlation
-from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau, require_bounds
+from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau
+from rlexp.algos.losses import squared_error
 from rlexp.capture import captured
 from rlexp.core.randomness import CorrelatedNoise, Random
 from rlexp.core.settings import Layers, Needs, NonNegative, Positive, PositiveCount
-from rlexp.core.spec import Transition
-from rlexp.errors import UserError
+from rlexp.core.transition import Transition
 from rlexp.networks.policies import DeterministicPolicy
+from rlexp.networks.target import Target
 from rlexp.networks.values import ContinuousQNetwork
-from rlexp.networks.weights import Target
 
 SMOOTHING = Needs("algo.target_noise above 0", lambda s, _: s.target_noise)
 
@@ -38,12 +38,8 @@ class TD3(OffPolicy):
 
     def __init__(self, settings: Any, context: Context) -> None:
         spec, builder = context.spec, context.builder
-        if spec.discrete:
-            raise UserError(
-                f"{settings.name} needs continuous actions, and these are discrete. Use algo=dqn "
-                "or algo=sac, or a continuous env without env.n_actions."
-            )
-        require_bounds(spec, settings.name)
+        spec.require_continuous(settings.name)
+        spec.require_bounded(settings.name)
         super().__init__(settings, context)
         self.actor = DeterministicPolicy(builder, spec)
         self.critics: Any = nn.ModuleList(
@@ -52,15 +48,15 @@ class TD3(OffPolicy):
         )
         self.actor_optimiser = self.adam(self.actor, settings.lr)
         self.critic_optimiser = self.adam(self.critics, settings.critic_lr)
-        self.target_actor = Target(self.actor, self.actor_optimiser)
-        self.target_critics = Target(self.critics, self.critic_optimiser)
+        self.target_actor = Target(self.actor)
+        self.target_critics = Target(self.critics)
         shape = (spec.num_envs, spec.action_size)
         self.noise = CorrelatedNoise(self.random, shape, settings.noise_correlation)
 
     def act(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         action, q, _ = self.assess(obs, self.random)
         explored = (action + self.settings.noise * self.noise.draw()).clamp(-1, 1)
-        return self.after_warm_up(explored), q
+        return explored, q
 
     def greedy(self, obs: Tensor) -> Tensor:
         return self.actor(obs)
@@ -73,13 +69,13 @@ class TD3(OffPolicy):
         """Σ_i (Q_i(s, a) - y)², with y = r + γ min_i Q⁻_i(s', μ⁻(s') + clipped noise)."""
         s = self.settings
         with torch.no_grad():
-            action = self.target_actor.network(batch.next_obs)
+            action = self.target_actor(batch.next_obs)
             noise = s.target_noise * self.random.normal(*action.shape)
             action = (action + noise.clamp(-s.target_noise_clip, s.target_noise_clip)).clamp(-1, 1)
             values = [q.of(batch.next_obs, action) for q in self.target_critics.network]
             target = batch.reward + batch.discount * reduce(torch.minimum, values)
-        errors = [q.of(batch.obs, batch.action) - target for q in self.critics]
-        return reduce(torch.add, (error**2 for error in errors)).mean()
+        errors = [squared_error(q.of(batch.obs, batch.action), target) for q in self.critics]
+        return reduce(torch.add, errors).mean()
 
     def update_critics(self) -> Transition:
         batch = self.batch()

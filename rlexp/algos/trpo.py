@@ -4,6 +4,8 @@ Maximise the surrogate L(θ) subject to KL(θ_old, θ) ≤ δ. To second order t
 θ_old + sqrt(2δ / xᵀFx) x, where Fx = ∇L and F is the Fisher matrix.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import torch
@@ -13,7 +15,8 @@ from rlexp.algos.base.advantage import AdvantageLearner, AdvantageSettings
 from rlexp.algos.base.agent import Context
 from rlexp.capture import captured
 from rlexp.core.settings import Count, Needs, NonNegative, Positive, PositiveCount
-from rlexp.networks.weights import Weights
+from rlexp.core.transition import Transition
+from rlexp.networks.vectors import flat_gradient, flat_weights, set_flat_weights
 
 _TINY = 1e-20  # where a gradient of 0 would give 0 / 0
 
@@ -32,79 +35,67 @@ class TRPO(AdvantageLearner):
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
-        self.weights = Weights(self.actor.eval())  # dropout would make the KL bound a lottery
-        self.old_weights, self.gradient, self.solution, self.residual, self.direction = (
-            torch.zeros_like(self.weights.vector) for _ in range(5)
-        )
-        self.old_surrogate = torch.zeros(())
-        self.backtracks = torch.zeros(())
-        self.kl, self.gain = torch.zeros(()), torch.zeros(())
-        self.accepted = torch.tensor(False)
+        self.actor.eval()  # dropout would make the KL bound a lottery
 
-    def surrogate_and_kl(self, size: int) -> tuple[Tensor, Tensor]:
-        batch = self.buffer.first(size)
-        policy, old_policy = self.actor(batch.obs), self.actor.distribution(self.old_policy[:size])
-        log_ratio = policy.log_prob(batch.action) - self.old_log_prob[:size]
-        ratio = torch.where(self.buffer.real(size), log_ratio, 0).exp()
-        surrogate = self.buffer.mean(ratio * self.advantage[:size])
-        return surrogate, self.buffer.mean(old_policy.kl(policy))
+    def before_epochs(self, rollout: Transition) -> None:
+        """The actor's step: the natural gradient, scaled to the bound."""
+        fisher_product = partial(self.fisher_product, rollout)
+        gradient = self.surrogate_gradient(rollout)
+        direction = conjugate_gradient(fisher_product, gradient, self.settings.cg_steps)
+        curvature = (direction @ fisher_product(direction)).clamp(min=_TINY)
+        self.line_search(rollout, (2 * self.settings.max_kl / curvature).sqrt() * direction)
 
-    def fisher_product(self, vector: Tensor, size: int) -> Tensor:
+    def update_minibatch(self, batch: Transition) -> None:
+        self.fit_critic(batch)
+
+    def surrogate(self, rollout: Transition, policy: Any) -> Tensor:
+        ratio = (policy.log_prob(rollout.action) - rollout.old_log_prob).exp()
+        return rollout.mean(ratio * rollout.advantage)
+
+    def kl(self, rollout: Transition, policy: Any) -> Tensor:
+        return rollout.mean(self.actor.distribution(rollout.old_policy).kl(policy))
+
+    @captured
+    def surrogate_gradient(self, rollout: Transition) -> Tensor:
+        return flat_gradient(self.surrogate(rollout, self.actor(rollout.obs)), self.actor)
+
+    @captured
+    def fisher_product(self, rollout: Transition, vector: Tensor) -> Tensor:
         """Fv = ∇(∇KL · v), which never forms F."""
-        _, kl = self.surrogate_and_kl(size)
-        slope = (self.weights.gradient(kl, create_graph=True) * vector).sum()
-        return self.weights.gradient(slope) + self.settings.damping * vector
-
-    def update(self, size: int) -> None:
-        self.estimate_advantages(size)
-        self.begin(size)
-        self.conjugate_gradient_step.repeat(self.settings.cg_steps, size)
-        self.try_step.repeat(self.settings.max_backtracks + 1, size, until=self.accepted)
-        self.report()
-        self.run_epochs(size)
+        kl = self.kl(rollout, self.actor(rollout.obs))
+        slope = (flat_gradient(kl, self.actor, create_graph=True) * vector).sum()
+        return flat_gradient(slope, self.actor) + self.settings.damping * vector
 
     @captured
-    def begin(self, size: int) -> None:
-        surrogate, _ = self.surrogate_and_kl(size)
-        self.gradient.copy_(self.weights.gradient(surrogate))
-        self.residual.copy_(self.gradient)
-        self.direction.copy_(self.gradient)
-        self.solution.zero_()
-        self.old_surrogate.copy_(surrogate.detach())
-        self.old_weights.copy_(self.weights.vector)
-        self.backtracks.zero_()
+    @torch.no_grad()
+    def try_weights(self, rollout: Transition, weights: Tensor) -> tuple[Tensor, Tensor]:
+        set_flat_weights(self.actor, weights)
+        policy = self.actor(rollout.obs)
+        return self.surrogate(rollout, policy), self.kl(rollout, policy)
 
-    @captured
-    def conjugate_gradient_step(self, size: int) -> None:
-        """One step towards the solution x of Fx = ∇L."""
-        product = self.fisher_product(self.direction, size)
-        error, curvature = self.residual.square().sum(), (self.direction * product).sum()
-        length = torch.where(curvature > _TINY, error / curvature, 0)
-        self.solution.add_(length * self.direction)
-        self.residual.sub_(length * product)
-        self.direction.mul_(self.residual.square().sum() / (error + _TINY)).add_(self.residual)
+    def line_search(self, rollout: Transition, step: Tensor) -> None:
+        """Halve the step until it gains within the bound. If it never does, stay."""
+        start = flat_weights(self.actor)
+        before, _ = self.try_weights(rollout, start)
+        for halvings in range(self.settings.max_backtracks + 1):
+            after, kl = self.try_weights(rollout, start + 0.5**halvings * step)
+            if after > before and kl <= self.settings.max_kl:
+                return self.log(
+                    kl=kl, surrogate_gain=after - before, backtracks=halvings, failed_share=0
+                )
+        set_flat_weights(self.actor, start)
+        self.log(kl=0, surrogate_gain=0, backtracks=halvings, failed_share=1)
 
-    @captured
-    def try_step(self, size: int) -> None:
-        """The line search: keep the step if it gains within the bound, else halve it."""
-        curvature = (self.solution * (self.gradient - self.residual)).sum()  # xᵀFx
-        length = (2 * self.settings.max_kl / curvature.clamp(min=_TINY)).sqrt()
-        weights = self.weights.vector
-        weights.copy_(self.old_weights + 0.5**self.backtracks * length * self.solution)
-        with torch.no_grad():
-            surrogate, kl = self.surrogate_and_kl(size)
-        gain = surrogate - self.old_surrogate
-        self.accepted.copy_((gain > 0) & (kl <= self.settings.max_kl))
-        weights.copy_(torch.where(self.accepted, weights, self.old_weights))
-        self.kl.copy_(torch.where(self.accepted, kl, 0))
-        self.gain.copy_(torch.where(self.accepted, gain, 0))
-        self.backtracks.add_(~self.accepted)
 
-    @captured
-    def report(self) -> None:
-        failed = (~self.accepted).float()
-        backtracks = self.backtracks - failed
-        self.log(kl=self.kl, surrogate_gain=self.gain, backtracks=backtracks, failed_share=failed)
-
-    def learn_minibatch(self, rows: Tensor, share: Tensor) -> None:
-        self.fit_critic(rows, share)
+def conjugate_gradient(product: Callable[[Tensor], Tensor], b: Tensor, steps: int) -> Tensor:
+    """Solves Fx = b, given only the function v → Fv."""
+    x, residual, direction, error = torch.zeros_like(b), b, b, float(b @ b)
+    for _ in range(steps):
+        along = product(direction)
+        if not (curvature := float(direction @ along)) > _TINY:
+            break
+        x = x.add(direction, alpha=error / curvature)
+        residual = residual.sub(along, alpha=error / curvature)
+        error, last_error = float(residual @ residual), error
+        direction = residual.add(direction, alpha=error / (last_error + _TINY))
+    return x

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from rlexp.buffers.storage import allocate, read, write
-from rlexp.core.spec import Spec, Transition
+from rlexp.core.spec import Spec
+from rlexp.core.transition import Transition
 
 
 class Pairs:

@@ -12,6 +12,8 @@ _FLOOR = 1e-6  # keeps every transition reachable
 class Priorities:
     """A sum tree over the slots of a replay buffer. P(i) is proportional to error_i ** exponent."""
 
+    only_learns = True
+
     def __init__(self, size: int, exponent: float) -> None:
         self.exponent = exponent
         self.highest = torch.ones((), dtype=torch.float64)

@@ -4,13 +4,16 @@ import torch
 from torch import Tensor
 
 from rlexp.buffers.observations import Frames, Pairs
-from rlexp.buffers.storage import check_fits
+from rlexp.buffers.storage import check_fits, make_room
 from rlexp.core.randomness import Random
-from rlexp.core.spec import Spec, Transition
+from rlexp.core.spec import Spec
+from rlexp.core.transition import Transition
 
 
 class Replay:
     """A ring of the latest transitions. An env's next step lies `num_envs` slots further on."""
+
+    only_learns = True
 
     def __init__(self, spec: Spec, capacity: int, n_step: int = 1) -> None:
         self.envs, self.n_step = spec.num_envs, n_step
@@ -23,6 +26,7 @@ class Replay:
         self.reward = torch.zeros(self.size)
         self.discount = torch.zeros(self.size)
         self.end = torch.ones(self.size, dtype=torch.bool)  # so the first step starts an episode
+        self.extras: dict[str, Tensor] = {}
         self.added = torch.tensor(0)
 
     def _slots(self, steps_ago: int) -> Tensor:
@@ -32,16 +36,22 @@ class Replay:
     def add(self, step: Transition) -> Tensor:
         """Store one step of every env, and return the slots."""
         slots = self._slots(0)
-        self.observations.add(slots, step, starting=self.end[self._slots(1)])
+        self.observations.add(slots, step, starting=self.end[self.newest()])
         self.action[slots] = step.action
         self.reward[slots] = step.reward
         self.discount[slots] = step.discount
         self.end[slots] = step.end
+        make_room(self.extras, step.extras, self.size)
+        for name, column in self.extras.items():
+            column[slots] = getattr(step, name).detach()
         self.added.add_(self.envs)
         return slots
 
+    def newest(self) -> Tensor:
+        return self._slots(1)
+
     def cut_episodes(self) -> None:
-        self.end[self._slots(1)] = True
+        self.end[self.newest()] = True
 
     def draw(self, random: Random, count: int) -> Tensor:
         return random.integers(self.added.clamp(max=self.size), count)
@@ -55,4 +65,10 @@ class Replay:
             reward = torch.where(goes_on, reward + discount * self.reward[last], reward)
             discount = torch.where(goes_on, discount * self.discount[last], discount)
         obs, next_obs = self.observations.obs(slots), self.observations.next_obs(last)
-        return Transition(obs, self.action[slots], reward, next_obs, discount, self.end[last])
+        extras = {
+            name: column[last if name.startswith("next_") else slots]
+            for name, column in self.extras.items()
+        }
+        return Transition(
+            obs, self.action[slots], reward, next_obs, discount, self.end[last], extras
+        )

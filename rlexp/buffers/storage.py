@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
+from rlexp.core.machine import total_memory
+from rlexp.core.transition import BASIC
 from rlexp.errors import UserError
 
 _SMALL = 2**29  # bytes; larger arrays stay on the host when training on a GPU
@@ -29,9 +30,16 @@ def write(array: Tensor, rows: Tensor, values: Tensor) -> None:
 
 
 def check_fits(size: int, setting: str) -> None:
-    memory = psutil.virtual_memory().total
+    memory = total_memory()
     if size > memory:
         raise UserError(
             f"The buffer needs {size / 1e9:,.1f} GB and this machine has {memory / 1e9:,.1f} GB. "
             f"Lower {setting}."
         )
+
+
+def make_room(extras: dict[str, Tensor], columns: dict[str, Tensor], size: int) -> None:
+    """Give a buffer's `extras` room for each of these columns that it hasn't seen before."""
+    for name, values in columns.items():
+        if name not in BASIC and name not in extras:
+            extras[name] = values.new_zeros(size, *values.shape[1:])

@@ -6,7 +6,41 @@ from contextlib import contextmanager
 import numpy as np
 from torch import Tensor
 
+from rlexp.capture.native import Program
+
 _LARGEST_NUDGED = 2**23  # elements; anything larger is a replay buffer
+_NUDGES = 8
+
+
+def replays_rightly(program: Program) -> bool:
+    """Undo the call that was just recorded, and replay it. Eager's result stays if they differ."""
+    writes = program.recording.writes
+    expected = writes.read()
+    writes.undo()
+    before = writes.read()
+    program.run(1, None)
+    replayed = writes.read()
+    if all(map(agree, before, expected, replayed)) or _turns_on_rounding(program, before, replayed):
+        return True
+    writes.undo()
+    writes.write(expected)
+    return False
+
+
+def _turns_on_rounding(program: Program, before: list[Tensor], replayed: list[Tensor]) -> bool:
+    """Whether an argmax was tied, or the replay disagrees even with itself when its inputs change
+    in the last digit. A mismatch then says nothing."""
+    recording, sensitive = program.recording, False
+    if any(map(nearly_tied, recording.choices)):
+        return True
+    for attempt in range(_NUDGES):
+        recording.writes.undo()
+        with nudged(recording.floats(), attempt):
+            program.run(1, None)
+            sensitive = sensitive or not all(map(agree, before, replayed, recording.writes.read()))
+            recording.writes.undo()
+    program.run(1, None)
+    return sensitive
 
 
 @contextmanager

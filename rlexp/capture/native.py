@@ -4,7 +4,7 @@ import ctypes
 import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
@@ -21,7 +21,9 @@ from rlexp.capture.codegen.module import CPU, Layout, write_module
 from rlexp.capture.recorder import Recording
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+_IS_LLVM_15 = llvm.llvm_version_info[0] == 15  # llvmlite 0.44, which Colab's numba needs
 _MOST_CACHED = 2_000  # files of some tens of kilobytes
+_MOST_LOADED = 200
 _NEVER = ctypes.c_bool(False)
 _NEVER_ADDRESS = ctypes.addressof(_NEVER)
 _loaded: dict[str, tuple[Any, Layout]] = {}
@@ -42,13 +44,27 @@ def _machine(cpu: CPU) -> Any:
 
 def compile_module(text: str, cpu: CPU) -> bytes:
     """The kernels are vectorised and tiled already, so two passes do, and compiling is quick."""
-    machine, module = _machine(cpu), llvm.parse_assembly(text)
+    machine, module = _machine(cpu), llvm.parse_assembly(text, _context())
     module.triple, module.data_layout = cpu.triple, str(machine.target_data)
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    if _IS_LLVM_15:  # only its old pass manager has both
+        passes = llvm.create_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combining_pass()
+        passes.run(module)
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return machine.emit_object(module)
+
+
+@cache
+def _context() -> Any:
+    """LLVM 15 reads `ptr` only if asked, and numba may have made the global context."""
+    if _IS_LLVM_15:
+        return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+    return llvm.get_global_context()
 
 
 @cache
@@ -84,15 +100,15 @@ def _machine_code(recording: Recording, threads: int, key: str) -> tuple[bytes, 
     return code, layout
 
 
-def _load(recording: Recording, threads: int) -> tuple[Any, Layout]:
-    described = f"{_compiler_digest()} {threads} {recording.ops}"
-    key = xxhash.xxh3_128_hexdigest(described.encode()) + ".code"
+def _load(recording: Recording, threads: int, key: str) -> tuple[Any, Layout]:
     if key not in _loaded:
-        code, layout = _machine_code(recording, threads, key)
+        code, layout = _machine_code(recording, threads, f"{key}.code")
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         _loaded[key] = engine, layout
+        if len(_loaded) > _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
     return _loaded[key]
 
 
@@ -101,21 +117,43 @@ class Program:
 
     def __init__(self, recording: Recording, threads: int) -> None:
         self.recording = recording
-        engine, layout = _load(recording, threads)
+        described = f"{_compiler_digest()} {threads} {recording.ops}"
+        self.key = xxhash.xxh3_128_hexdigest(described.encode())
+        self.engine, layout = _load(recording, threads, self.key)
         self.scratch = torch.empty(layout.scratch_bytes, dtype=torch.uint8, device="cpu")
         addresses = [*recording.addresses, self.scratch.data_ptr()]
         table = ctypes.c_void_p * (len(addresses) + 1)
-        tables = [table(*addresses, part) for part in range(threads)]
+        self.tables = [table(*addresses, part) for part in range(threads)]
         self.stages = [
             [
-                partial(_SIGNATURE(engine.get_function_address(f"run{number}")), t)
-                for t in tables[:count]
+                partial(_SIGNATURE(self.engine.get_function_address(f"run{number}")), t)
+                for t in self.tables[:count]
             ]
             for number, count in enumerate(layout.threads)
         ]
         self.entry: Callable[[int, int], int] = self.stages[0][0]
         if len(self.stages) > 1:
             self.entry, self.helpers = self._run_stages, ThreadPoolExecutor(threads - 1)
+
+    def take_arguments(self, tensors: list[Tensor], own: Container[int]) -> None:
+        """It was recorded on these. One in a storage of the object's `own` has to be the same in
+        every call, since the function may have reached it that way too."""
+        slots = {storage._cdata: slot for slot, storage in enumerate(self.recording.storages)}
+        given = [tensor.untyped_storage()._cdata for tensor in tensors]
+        self.arguments = [(slots.get(storage), storage in own) for storage in given]
+        movable = {slot for slot, is_own in self.arguments if not is_own}
+        self.fixed = {a for slot, a in enumerate(self.recording.addresses) if slot not in movable}
+
+    def work_on(self, tensors: list[Tensor]) -> bool:
+        """Point it at other arguments of the same form, if that changes nothing else."""
+        for tensor, (slot, is_own) in zip(tensors, self.arguments, strict=True):
+            if slot is not None:
+                address = tensor.untyped_storage().data_ptr()
+                if address != self.tables[0][slot] if is_own else address in self.fixed:
+                    return False
+                for table in self.tables:
+                    table[slot] = address
+        return True
 
     def run(self, times: int, until: Tensor | None) -> int:
         done = self.entry(times, _NEVER_ADDRESS if until is None else until.data_ptr())

@@ -1,18 +1,19 @@
 """Runs a function in eager torch, noting each ATen op and how to undo what it wrote."""
 
 from collections.abc import Callable
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from rlexp.capture.ir import Buffer, Ref
+from rlexp.capture.arguments import map_tensors
+from rlexp.capture.ir import Buffer, Ref, Unsupported
+from rlexp.capture.purity import HOST_READS
 
 aten = torch.ops.aten
-_HOST_READS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "item"}
 _ONLY_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_chunk"}
 _CHOICES = {"argmax": 1, "max": 1, "argmin": -1, "min": -1}
 _LARGEST_LITERAL = 256  # elements of a torch.tensor([...]) that is made inside the function
@@ -60,9 +61,10 @@ class Recording(TorchDispatchMode):
         self.buffers: dict[int, Buffer] = {}
         self.storages: list[Any] = []  # by buffer number; held, so that no address is used twice
         self.writes = Writes()
-        self.choices: list[
-            Tensor
-        ] = []  # each tensor in which it found the largest of the last axis
+        self.choices: list[Tensor] = []  # each in which it found the largest of the last axis
+        self.returned: Any = None
+        self.result: list[Any] | None = None  # a copy of that, which a replay overwrites
+        self._places: set[int] = set()
         self.problem: str | None = None
 
     @classmethod
@@ -132,13 +134,28 @@ class Recording(TorchDispatchMode):
         pairs = zip(externals, self.storages, strict=True)
         return [torch.empty(0).set_(storage) for b, storage in pairs if b.dtype == torch.float32]
 
-    def difference(self, later: "Recording") -> str | None:
-        for own, other in zip_longest(self.ops, later.ops):
-            if own != other and repr(own) != repr(other):  # NaN isn't equal to itself
-                return f"it doesn't do the same on every call (see {(other or own).name})"
-        if self.addresses != later.addresses:
-            return "one of its tensors was replaced, not updated in place"
-        return None
+    def used(self) -> list[Any]:
+        """The storages from outside the function, but for those that hold its result."""
+        return [storage for storage in self.storages if storage._cdata not in self._places]
+
+    def keep(self, returned: Any) -> None:
+        """Copy what the function returned to where a replay can leave it too."""
+        self.returned = returned
+        try:
+            if returned is not None and not self.problem:
+                self.result = [map_tensors(self._kept, returned)]
+        except Unsupported as error:
+            self.problem = str(error)
+
+    def _kept(self, tensor: Tensor) -> Tensor:
+        with torch._C.DisableTorchFunction():
+            buffer = self.buffers.get(tensor.untyped_storage()._cdata)
+            if tensor.requires_grad or not buffer or buffer.external:
+                raise Unsupported("it returns a tensor that has a gradient, or that it didn't make")
+            with _disable_current_modes():
+                place = torch.zeros_like(tensor)
+            self._places.add(place.untyped_storage()._cdata)
+        return place.copy_(tensor)
 
 
 class _HostReads(TorchFunctionMode):
@@ -151,14 +168,15 @@ class _HostReads(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if (name := getattr(function, "__name__", "")) in _HOST_READS:
+        if (name := getattr(function, "__name__", "")) in HOST_READS:
             self.recording.problem = f"it reads a tensor on the host (.{name}())"
         return function(*args, **(kwargs or {}))
 
 
-def record(function: Callable[[], Any]) -> Recording:
+def record(function: Callable[[], Any], call: Callable[..., Any] | None = None) -> Recording:
+    """`call`, if given, is what calls the function."""
     recording = Recording()
     with _HostReads(recording), recording:
-        function()
+        recording.keep(call(function) if call else function())
     recording.finish()
     return recording

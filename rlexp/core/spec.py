@@ -1,8 +1,7 @@
-"""What an agent knows about its env, and what it gets from each step."""
+"""What an agent knows about its env."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -45,18 +44,28 @@ class Spec:
             )
         return count
 
+    def require_discrete(self, algo: str) -> None:
+        if not self.discrete:
+            raise UserError(
+                f"{algo} needs discrete actions, and this env's are continuous. "
+                "Set env.n_actions=11, or use algo=sac."
+            )
+
+    def require_continuous(self, algo: str) -> None:
+        if self.discrete:
+            raise UserError(
+                f"{algo} needs continuous actions, and these are discrete. Use algo=dqn "
+                "or algo=sac, or a continuous env without env.n_actions."
+            )
+
+    def require_bounded(self, algo: str) -> None:
+        if not self.bounded:
+            raise UserError(
+                f"{algo} needs bounded actions, and this env's are not. Use algo=ppo, or give the "
+                "env's action space finite bounds."
+            )
+
     def zero_actions(self, count: int) -> Tensor:
         if self.discrete:
             return torch.zeros(count, dtype=torch.int64)
         return torch.zeros(count, self.action_size)
-
-
-class Transition(NamedTuple):
-    """A batch of steps. Each learning target is `reward + discount * value(next_obs)`."""
-
-    obs: Tensor
-    action: Tensor
-    reward: Tensor
-    next_obs: Tensor  # the true one, also when the episode ends
-    discount: Tensor  # γ, or 0 on real termination: a time limit leaves it at γ
-    end: Tensor  # whether the episode ended here, for either reason

@@ -1,43 +1,61 @@
-"""Finds what an object holds, however deep: for checkpoints, and for capture's safeguards."""
+"""The state of an object: all its tensors, and each Python value that has changed since it was new.
 
-import inspect
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any
+So that a user's agent needs no code to be saved, that includes its closures, the attributes of its
+classes, and the globals that their functions name.
+"""
 
-from torch import Tensor, nn
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-_MODULE_MACHINERY = vars(nn.Module()).keys() - {"training"}
+import torch
+from torch import Tensor
 
-
-def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
-    if isinstance(value, nn.Module):
-        own = {k: v for k, v in vars(value).items() if k not in _MODULE_MACHINERY}
-        return (own | value._parameters | value._buffers | value._modules).items()
-    if isinstance(value, dict):
-        return value.items()
-    if isinstance(value, list | tuple):
-        return zip(getattr(value, "_fields", range(len(value))), value, strict=True)
-    if isinstance(value, Tensor | type | partial) or inspect.isroutine(value):
-        return None
-    if hasattr(value, "__dict__") and not hasattr(value, "__spec__"):  # not an imported module
-        skipped = getattr(value, "transient", ())
-        return [(name, child) for name, child in vars(value).items() if name not in skipped]
-    return None
+from rlexp.core.descriptions import Description, describe
+from rlexp.core.holdings import Skip, shared_places, walk
+from rlexp.core.rebuilding import Rebuilder
 
 
-def walk(root: Any, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
-    """`root` and each value below it, by dotted path. A class lists what to skip in `transient`."""
-    seen = set() if seen is None else seen
-    children = _children(root)
-    if children is not None or isinstance(root, Tensor):
-        if id(root) in seen:
-            return
-        seen.add(id(root))
-    yield path, root
-    for name, child in children or ():
-        yield from walk(child, f"{path}.{name}" if path else str(name), seen)
+class Snapshot(NamedTuple):
+    changes: dict[str, Description]
+    tensors: dict[str, Tensor]  # not copies
+
+    def copy(self) -> "Snapshot":
+        return self._replace(tensors={name: t.clone() for name, t in self.tensors.items()})
 
 
-def tensors(root: Any, path: str = "") -> dict[str, Tensor]:
-    return {name: value.detach() for name, value in walk(root, path) if isinstance(value, Tensor)}
+class State:
+    def __init__(self, root: Any, name: str, skip: Skip = lambda _: False) -> None:
+        """Make this while `root` is new. What `skip` accepts is no part of the state."""
+        self.root, self.name, self.skip = root, name, skip
+        self.shared = shared_places(root)
+        self.start = {path: describe(value) for path, value in self.values()}
+
+    def values(self) -> Iterator[tuple[str, Any]]:
+        seen: dict[int, Any] = {}
+        yield from walk(self.root, self.name, seen, self.skip)
+        for path, (scope, name) in self.shared.items():
+            yield from walk(vars(scope).get(name), path, seen, self.skip)
+
+    def snapshot(self) -> Snapshot:
+        changes, tensors = {}, {}
+        for path, value in self.values():
+            now, then = describe(value), self.start.get(path, [None])
+            if now != then:
+                changes[path] = now
+                if now[0] == then[0] == "holder":
+                    now.append([key for key in then[2] if key not in now[2]])  # what it has lost
+                elif now[0] == "array":
+                    tensors[path] = torch.from_numpy(value.copy())
+            if isinstance(value, Tensor):
+                tensors[path] = value.detach()
+        return Snapshot(changes, tensors)
+
+    def rebuild(self, changes: dict[str, Description]) -> tuple[dict[str, Tensor], list[str]]:
+        """Make these changes. Returns the tensors that are then to be filled, and the paths of
+        the changes that couldn't be made."""
+        rebuilder = Rebuilder(self.start, changes, [value for _, value in self.values()], self.skip)
+        rebuilder.visit(self.root, self.name)
+        for path, (scope, name) in self.shared.items():
+            if (new := rebuilder.visit(old := vars(scope).get(name), path)) is not old:
+                setattr(scope, name, new)
+        return rebuilder.to_fill, rebuilder.lost

@@ -1,35 +1,36 @@
-"""Gymnasium envs behind a set of tensors. Nothing resets by itself, so no step is ever false."""
+"""The one env protocol: tensors in, tensors out, and a reset of the envs that a mask chooses.
+
+Nothing resets by itself, so no step is ever false.
+"""
 
 import math
+from abc import ABC, abstractmethod
 from types import SimpleNamespace
-from typing import Any
 
-import gymnasium as gym
-import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.core.randomness import derive_seed
 from rlexp.core.spec import Spec
-from rlexp.envs.make import make_env, time_limit
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.spaces import Actions, Observations
-from rlexp.errors import RunFailed
-
-LONGEST_REPLAY = 200_000  # steps of one episode that are remembered for a resume
 
 
-class Envs:
-    """`step` reads `command` and writes `frame`, `reward`, `terminated` and `truncated`."""
+class Envs(ABC):
+    """A batch of envs. Each kind supplies `start` and `step`; the rest is plain tensor code."""
 
-    transient = ("members", "arrays", "history", "lives", "observations", "settings", "seed")
-    capturable = False
+    transient: tuple[str, ...] = ("arrays", "observations", "settings", "seed")
+    out_of_users_reach = True  # so capture needn't watch it
+    capturable = False  # whether `step` is tensor code too
 
-    def __init__(self, settings: EnvSettings, count: int, seed: int, **make_kwargs: Any) -> None:
-        self.settings, self.seed = settings, seed
-        self.members: list[gym.Env] = [make_env(settings, **make_kwargs) for _ in range(count)]
-        self.observations = Observations(self.members[0].observation_space)
-        self.actions = Actions(self.members[0].action_space, settings.n_actions)
+    def __init__(
+        self,
+        settings: EnvSettings,
+        count: int,
+        seed: int,
+        spaces: tuple[Observations, Actions],
+        limit: int | None,
+    ) -> None:
+        self.settings, self.seed, (self.observations, self.actions) = settings, seed, spaces
         (channels, *sides), dtype = self.observations.shape, self.observations.dtype
         self.spec = Spec(
             obs_shape=(channels * settings.frame_stack, *sides),
@@ -39,7 +40,7 @@ class Envs:
             bounded=self.actions.bounded,
             num_envs=count,
             frame_stack=settings.frame_stack,
-            max_episode_steps=time_limit(settings),
+            max_episode_steps=limit,
         )
         self.obs = torch.zeros(count, *self.spec.obs_shape, dtype=dtype)
         self.command = torch.zeros(count, self.actions.size, dtype=torch.float64)
@@ -51,46 +52,33 @@ class Envs:
         self.any_end = torch.tensor(False)
         self.length = torch.zeros(count, dtype=torch.int64)
         self.total = torch.zeros(count, dtype=torch.float64)  # of the env's own rewards
-        self.episode = torch.zeros(count, dtype=torch.int64)
+        self.episode = torch.zeros(count, dtype=torch.int64)  # how many each has started
         # NumPy views of the same memory: ten times quicker for touching single numbers.
         self.arrays = SimpleNamespace(
             **{name: value.numpy() for name, value in vars(self).items() if torch.is_tensor(value)}
         )
-        self.history: list[list[list[float]]] = [[] for _ in range(count)]
-        self.lives = [0] * count
 
-    def reset(self, index: int) -> None:
-        """Start an env's next episode. Each has a seed of its own, so it can be played again."""
-        self.arrays.episode[index] += 1
-        self.arrays.length[index] = self.arrays.total[index] = self.arrays.end[index] = 0
-        self.history[index] = []
-        self._restart(index)
-        frame = self.arrays.frame[index]
-        self.arrays.obs[index].reshape(-1, *frame.shape)[:] = frame
+    @abstractmethod
+    def start(self) -> None:
+        """Where `end` is set, start a new episode and write its first `frame`."""
 
-    def _restart(self, index: int) -> None:
-        seed = derive_seed(self.seed, index, int(self.arrays.episode[index])) % 2**31
-        obs, info = self.members[index].reset(seed=seed)
-        self.arrays.frame[index] = self.observations.encode(obs)
-        self.lives[index] = info.get("lives", 0)
-
+    @abstractmethod
     def step(self) -> None:
-        for index, command in enumerate(self.arrays.command.tolist()):
-            if len(history := self.history[index]) < LONGEST_REPLAY:
-                history.append(command)
-            self._step(index, command)
+        """Read `command`, and write `frame`, `reward`, `terminated` and `truncated`."""
 
-    def _step(self, index: int, command: list[float]) -> None:
-        arrays, action = self.arrays, self.actions.to_env(command)
-        obs, reward, terminated, truncated, info = self.members[index].step(action)
-        arrays.frame[index] = self.observations.encode(obs)
-        arrays.reward[index] = reward.item() if isinstance(reward, np.ndarray) else reward
-        arrays.terminated[index], arrays.truncated[index] = terminated, truncated
-        if not math.isfinite(arrays.reward[index]):
-            raise RunFailed(f"the env gave a reward of {reward}")
-        if self.settings.life_loss_is_terminal:
-            lives, self.lives[index] = self.lives[index], info.get("lives", 0)
-            arrays.lost_life[index] = self.lives[index] < lives
+    def reset(self, which: Tensor | bool = True) -> None:
+        self.end[:] = which
+        self.start()
+        self.finish_start()
+
+    def finish_start(self) -> None:
+        rows = self.end.view(-1, *[1] * (self.obs.ndim - 1))
+        stack = torch.cat([self.frame] * self.spec.frame_stack, 1)
+        self.obs.copy_(torch.where(rows, stack, self.obs))
+        self.episode.add_(self.end)
+        self.length.masked_fill_(self.end, 0)
+        self.total.masked_fill_(self.end, 0)
+        self.end.zero_()
 
     def finish_step(self, limit: int | None) -> tuple[Tensor, Tensor, Tensor]:
         """The next observation, the reward to learn from, and whether the future counts."""
@@ -113,29 +101,12 @@ class Envs:
         return ((reward + settings.reward_shift) * settings.reward_scale).float()
 
     def histories(self) -> dict[str, Tensor]:
-        """The commands since each env's last reset."""
-        return {
-            f"history.{index}": torch.from_numpy(np.array(commands, float))
-            for index, commands in enumerate(self.history)
-        }
+        """What a checkpoint needs besides the tensors."""
+        return {}
 
     def replay(self, histories: dict[str, Tensor]) -> bool:
         """With the tensors restored, bring the envs back to match. False if they don't."""
-        frames, totals = self.arrays.frame.copy(), np.zeros(len(self.members))
-        for index in range(len(self.members)):
-            self.history[index] = histories[f"history.{index}"].tolist()
-            self._restart(index)
-            for command in self.history[index]:
-                self._step(index, command)
-                totals[index] += self.arrays.reward[index]
-                if self.terminated[index] or self.truncated[index]:
-                    return False
-        return (
-            [len(commands) for commands in self.history] == self.length.tolist()
-            and np.array_equal(frames, self.arrays.frame)
-            and np.array_equal(totals, self.arrays.total)
-        )
+        return True
 
-    def close(self) -> None:
-        for env in self.members:
-            env.close()
+    def close(self) -> None:  # noqa: B027
+        """Give back whatever the envs hold."""

@@ -33,6 +33,12 @@ def _registration(reference: str) -> gym.envs.registration.EnvSpec:
     return registration
 
 
+def is_stock(settings: EnvSettings) -> bool:
+    """Whether it is one of Gymnasium's own envs, with no wrapper on top."""
+    entry_point = str(_registration(settings.id).entry_point)
+    return entry_point.startswith("gymnasium.envs.") and not settings.wrappers
+
+
 def time_limit(settings: EnvSettings) -> int | None:
     return settings.max_episode_steps or _registration(settings.id).max_episode_steps
 

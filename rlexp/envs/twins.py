@@ -4,17 +4,17 @@ Gymnasium's own env still does each reset and supplies each physical constant.
 """
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rlexp.envs.batch import Envs
+from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.settings import EnvSettings
 
 
-class Twin(Envs, ABC):
+class Twin(GymEnvs):
     capturable = True
     state_size: int
 
@@ -23,8 +23,8 @@ class Twin(Envs, ABC):
         self.state = torch.zeros(count, self.state_size, dtype=torch.float64)
         self.arrays.state = self.state.numpy()
 
-    def _restart(self, index: int) -> None:
-        super()._restart(index)
+    def _start(self, index: int, episode: int) -> None:
+        super()._start(index, episode)
         original: Any = self.members[index].unwrapped
         self.arrays.state[index] = original.state
 
@@ -78,6 +78,6 @@ def has_twin(settings: EnvSettings) -> bool:
     return settings.id in _TWINS and not settings.kwargs and not settings.wrappers
 
 
-def make_envs(settings: EnvSettings, count: int, seed: int) -> Envs:
-    kind = _TWINS[settings.id] if settings.twin and has_twin(settings) else Envs
+def make_envs(settings: EnvSettings, count: int, seed: int) -> GymEnvs:
+    kind = _TWINS[settings.id] if settings.twin and has_twin(settings) else GymEnvs
     return kind(settings, count, seed)

@@ -9,17 +9,19 @@ from typing import Any
 import torch
 
 from rlexp.algos.base.agent import Agent
+from rlexp.algos.base.variants import refuse_unsupported
 from rlexp.config.compose import Composed, merge
 from rlexp.config.files import ConfigFiles
 from rlexp.config.presets import preset_values
 from rlexp.config.schema import RunConfig, agent_class, validate
-from rlexp.core.plugins import load_class
+from rlexp.core.plugins import load_class, user_modules
 from rlexp.core.spec import Spec
-from rlexp.envs.batch import Envs
+from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.twins import has_twin
 from rlexp.errors import UserError, require_extra
 from rlexp.networks.builder import Builder
+from rlexp.runs.source import sources
 from rlexp.training.build import build_agent
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
@@ -54,8 +56,11 @@ class Resolver:
         given["algo"].pop("presets", None)
 
         # Presets and experiments may offer what this run has no use for; the user may not.
-        settings_class = agent_class(given["algo"]).Settings
-        known = settings_class.model_fields
+        agent = agent_class(given["algo"])
+        settings_class, known = (
+            agent.Settings,
+            agent.Settings.model_fields.keys() - agent.unsupported,
+        )
         offered["algo"] = {k: v for k, v in offered.get("algo", {}).items() if k in known}
         if plain.discrete:
             offered.get("env", {}).pop("n_actions", None)
@@ -70,6 +75,7 @@ class Resolver:
         values["env"]["twin"] = twin and values["device"]["name"] == "cpu"
 
         spec, algo = self._spec(env), validate(settings_class, values["algo"], "algo")
+        refuse_unsupported(agent, algo, composed.typed.get("algo", {}))
         unused = algo.unused(spec)
         values["algo"] = algo.model_dump(exclude=set(unused))
         config = RunConfig.from_dict(values)
@@ -87,7 +93,8 @@ class Resolver:
             require_extra("tensorboard", "tensorboard")
         key = config.model_dump_json(include={"algo", "env", "network", "device"})
         if key not in self._buffer_bytes:
-            self._buffer_bytes[key] = self.agent(config).buffer.bytes
+            self._buffer_bytes[key] = getattr(self.agent(config).buffer, "bytes", 0)
+            sources(user_modules(config.as_dict()))  # as imported, whatever is edited later
         return Checked(config, self._buffer_bytes[key])
 
     def agent(self, config: RunConfig) -> Agent:
@@ -96,7 +103,7 @@ class Resolver:
     def _spec(self, settings: EnvSettings) -> Spec:
         key = settings.model_dump_json(exclude={"twin"})
         if key not in self._specs:
-            with closing(Envs(settings, 1, seed=0)) as envs:
+            with closing(GymEnvs(settings, 1, seed=0)) as envs:
                 if settings.shaping and envs.spec.obs_shape != (4 * settings.frame_stack,):
                     raise UserError("env.shaping=cartpole needs CartPole's observations.")
                 self._specs[key] = replace(envs.spec, num_envs=settings.num_envs)

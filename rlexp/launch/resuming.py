@@ -1,18 +1,20 @@
 """Decides what a resume has to do. Everything is checked before anything is written."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from rlexp.config.arguments import key_of
 from rlexp.config.compose import Composer, merge
 from rlexp.config.schema import RunConfig
-from rlexp.core.plugins import require_trust
-from rlexp.core.state import tensors
+from rlexp.core.plugins import require_trust, user_modules
+from rlexp.core.state import State
 from rlexp.errors import UserError
 from rlexp.launch.resolve import Checked, Resolver
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder
-from rlexp.training.python_values import restorers
+from rlexp.runs.source import sources, what_changed
+from rlexp.training.saving import open_checkpoint, restore_for_training
 
 _FREE_TO_CHANGE = ("steps", "episodes", "checkpoint.every", "checkpoint.seconds", "tensorboard")
 
@@ -24,6 +26,7 @@ def prepare_resume(
     composer, resolver, work = Composer(), Resolver(threads_for_images=1), {}
     saved = {run: run.config() for run in runs}
     require_trust(saved.values(), imports)
+    said: set[str] = set()
     changes = composer.typed([o for o in overrides if key_of(o) in _FREE_TO_CHANGE])
     for run, old in saved.items():
         for override in overrides:
@@ -31,10 +34,7 @@ def prepare_resume(
         config = RunConfig.from_dict(merge(old, changes))
         if _has_work_left(run, old, config):
             work[run] = resolver.check(config)
-            if Checkpoint.exists(run.path / "checkpoint"):  # the user's code may have changed
-                agent, checkpoint = resolver.agent(config), Checkpoint(run.path / "checkpoint")
-                checkpoint.require_fit(tensors(agent, "agent"), all_of="agent.")
-                restorers(agent, checkpoint)
+            _try_restoring(run, config, resolver, said)
     for run, checked in work.items():
         info = run.info()
         with run.lock():
@@ -42,6 +42,17 @@ def prepare_resume(
                 run.write_info(info | {"status": "interrupted", "final": {}})
             run.write_config(checked.config.as_dict())
     return work
+
+
+def _try_restoring(run: RunFolder, config: RunConfig, resolver: Resolver, said: set[str]) -> None:
+    """The user's code may have changed: say how, and refuse if the checkpoint no longer fits."""
+    found = sources(user_modules(config.as_dict()))
+    if (edits := what_changed(run.path, run.info().get("code", {}), found)) and edits not in said:
+        print(edits, file=sys.stderr)
+        said.add(edits)
+    agent = resolver.agent(config)
+    if saved := open_checkpoint(run.path, agent):
+        restore_for_training(State(agent, "agent"), saved)
 
 
 def _has_work_left(run: RunFolder, old: dict[str, Any], config: RunConfig) -> bool:

@@ -1,8 +1,8 @@
 """Builds the layers of a run's networks from its `network` settings."""
 
 import inspect
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from rlexp.core.settings import Layers, Settings
+from rlexp.core.state import State
+from rlexp.core.user_code import is_users
 from rlexp.errors import UserError
 
 ACTIVATIONS = {
@@ -30,15 +32,28 @@ class NetworkSettings(Settings):
     kwargs: dict[str, Any] = {}
 
 
+@contextmanager
+def evaluating(networks: Iterable[nn.Module]) -> Iterator[None]:
+    """No gradients, no dropout, and no change to batch-norm statistics."""
+    training = [module for network in networks for module in network.modules() if module.training]
+    try:
+        for module in training:
+            vars(module)["training"] = False  # far quicker than Module.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for module in training:
+            vars(module)["training"] = True
+
+
 class Features(nn.Module):
     """A torso that is given floats, and whose output size is known."""
 
     def __init__(self, torso: nn.Module, shape: Sequence[int]) -> None:
         super().__init__()
-        self.torso = torso.eval()
-        with torch.no_grad():
+        self.torso = torso
+        with evaluating([torso]):
             self.size: int = self(torch.zeros(2, *shape)).shape[1]
-        torso.train()
 
     def forward(self, obs: Tensor) -> Tensor:
         # Always a new tensor: a torso that works in place must not change the stored observation.
@@ -65,7 +80,26 @@ class Builder:
         except TypeError as error:
             raise UserError(f"network.kwargs don't fit {self.settings.torso}: {error}.") from None
         torso = self.torso(shape, **arguments, **self.settings.kwargs)
-        return Features(self._initialised(torso, gain=math.sqrt(2)), shape)
+        # A user's torso keeps the weights that it gave itself: they may be pretrained.
+        return Features(torso if is_users(self.torso) else self._initialised(torso, 2**0.5), shape)
+
+    def treats_rows_apart(self, shape: Sequence[int]) -> bool:
+        """Whether a row's features depend on that row alone, and no row leaves a trace, as it
+        would in batch norm. A new torso is tried out."""
+        if not is_users(self.torso):
+            return True
+        with torch.random.fork_rng(devices=[]):
+            features, rows = self.features(shape), torch.randn(8, *shape)
+            for parameter in features.parameters():  # a layer of zeros would hide the others
+                parameter.data.add_(torch.randn_like(parameter), alpha=0.1)
+            state = State(features, "torso")
+            before = state.snapshot().copy()
+            alone, among = features(rows[:3]), features(torch.cat([rows[:3], 9 + 9 * rows[3:]]))[:3]
+            after = state.snapshot()
+        unchanged = not after.changes and all(
+            map(torch.equal, *(s.tensors.values() for s in (before, after)))
+        )
+        return unchanged and torch.allclose(alone, among, rtol=1e-4, atol=1e-5)
 
     def linear(self, inputs: int, outputs: int, gain: float = 1.0) -> nn.Module:
         return self._initialised(nn.Linear(inputs, outputs), gain)

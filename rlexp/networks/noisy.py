@@ -1,5 +1,8 @@
 """Noisy layers with factorised noise (Fortunato et al., 2018): exploration that is learned."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
@@ -26,22 +29,23 @@ class NoisyLinear(nn.Linear):
         return nn.functional.linear(x, weight, bias)
 
 
-def make_noisy(network: nn.Module, sigma: float) -> None:
+def make_noisy(network: nn.Module, sigma: float) -> nn.Module:
     """Swap each trainable linear layer for a noisy one."""
     for name, child in network.named_children():
         if type(child) is nn.Linear and child.weight.requires_grad:
             setattr(network, name, NoisyLinear(child, sigma))
         else:
             make_noisy(child, sigma)
+    return network
 
 
-def draw_noise(network: nn.Module, random: Random | None) -> None:
-    """New noise for each noisy layer; without `random`, none."""
-    for layer in network.modules():
-        if not isinstance(layer, NoisyLinear):
-            continue
-        if random is None:
-            layer.noise.zero_()
-        else:
-            normal = random.normal(len(layer.noise))
-            layer.noise.copy_(normal.sign() * normal.abs().sqrt())
+@contextmanager
+def noise_from(random: Random, *networks: nn.Module) -> Iterator[None]:
+    """Each noisy layer has new noise for a while. At all other times it has none."""
+    layers = [m for network in networks for m in network.modules() if isinstance(m, NoisyLinear)]
+    for layer in layers:
+        normal = random.normal(len(layer.noise))
+        layer.noise.copy_(normal.sign() * normal.abs().sqrt())
+    yield
+    for layer in layers:
+        layer.noise.zero_()

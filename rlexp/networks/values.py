@@ -14,9 +14,18 @@ Dueling = Literal[False, "mean", "max"]
 
 def pick(per_action: Tensor, action: Tensor) -> Tensor:
     """Each row's entry for its own action: (batch, actions, ...) to (batch, ...)."""
+    if action.shape != per_action.shape[:1]:  # torch would gather from the first rows alone
+        raise ValueError(f"Can't pick {tuple(action.shape)} from {tuple(per_action.shape)}.")
     rest = per_action.shape[2:]
-    index = action.view(-1, 1, *[1] * len(rest)).expand(-1, 1, *rest)
+    index = action.reshape(-1, 1, *[1] * len(rest)).expand(-1, 1, *rest)
     return per_action.gather(1, index).squeeze(1)
+
+
+class Ensemble(nn.ModuleList):
+    """One network or several. Calling it calls the first."""
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self[0](obs)
 
 
 class QNetwork(nn.Module):
@@ -43,6 +52,7 @@ class QNetwork(nn.Module):
         per_action = self.actions(features).view(len(obs), -1, *self.atoms)
         if not self.dueling:
             return per_action
+        # Dueling (Wang et al., 2016): Q = V + A - mean A
         value, advantage = self.state(features).view(len(obs), 1, *self.atoms), per_action
         centre = torch.mean if self.dueling == "mean" else torch.amax
         return value + advantage - centre(advantage, 1, keepdim=True)

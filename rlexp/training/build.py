@@ -9,11 +9,14 @@ import torch
 from torch import nn
 
 from rlexp.algos.base.agent import Agent, Context
+from rlexp.algos.base.variants import runs_between_replays, with_parts
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig
 from rlexp.core.plugins import load_class
 from rlexp.core.randomness import derive_seed
 from rlexp.core.spec import Spec
+from rlexp.core.user_code import is_users
+from rlexp.envs.make import is_stock
 from rlexp.errors import UserError
 from rlexp.networks.builder import Builder
 
@@ -29,10 +32,16 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
     torch.set_num_threads(device.threads)
     torch.manual_seed(derive_seed(config.seed, "torch"))
     builder = Builder(config.network, load_class(config.network.torso, nn.Module, "network.torso"))
-    executor = Executor(native=device.capture and device.name == "cpu", threads=device.threads)
     agent_class = load_class(config.algo.agent, Agent, "algo.agent")  # type: ignore[type-abstract]
+    native, guarded = (
+        device.capture and device.name == "cpu",
+        any(map(is_users, (agent_class, builder.torso))),
+    )
+    context = Context(spec, builder, Executor(native, device.threads, guarded), config.seed)
     with torch.device(device.name):
-        return agent_class(config.algo, Context(spec, builder, executor, config.seed))
+        agent = with_parts(agent_class, config.algo)(config.algo, context)
+    agent.executor.interleaved = not is_stock(config.env) or runs_between_replays(agent)
+    return agent
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rlexp.algos.base.agent import Agent
-from rlexp.core.spec import Transition
+from rlexp.core.transition import Transition
 from rlexp.envs.batch import Envs
 from rlexp.training.player import Player
 from rlexp.training.stopping import Stop
@@ -53,9 +53,9 @@ class Collector(Player):
         self.trace = QTrace(self.device)
 
     def choose(self, obs: Tensor, *mode: Any) -> Tensor:
-        action, max_q = self.agent.act(obs)
+        action, max_q = self.policy(self.agent.explore, obs)
         if max_q is not None:
-            self.trace.add(max_q.mean())
+            self.trace.add(max_q.mean().float())
         return action
 
     def observe(self, step: Transition) -> None:
@@ -63,8 +63,9 @@ class Collector(Player):
 
     def finished_episodes(self) -> list[tuple[float, int]]:
         """The return and length of each episode that has just ended. Its env starts the next."""
-        arrays, finished = self.envs.arrays, []
-        for index in arrays.end.nonzero()[0].tolist():
-            finished.append((float(arrays.total[index]), int(arrays.length[index])))
-            self.envs.reset(index)
-        return finished
+        arrays = self.envs.arrays
+        finished = zip(
+            arrays.total[arrays.end].tolist(), arrays.length[arrays.end].tolist(), strict=True
+        )
+        self.start_episodes()
+        return list(finished)

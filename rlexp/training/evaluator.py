@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rlexp.algos.base.agent import Agent
 from rlexp.core.randomness import Random, derive_seed
-from rlexp.core.spec import Transition
+from rlexp.core.transition import Transition
 from rlexp.envs.batch import Envs
 from rlexp.training.player import Player
 from rlexp.training.stopping import Stop
@@ -57,14 +57,15 @@ class Evaluator(Player):
 
     def choose(self, obs: Tensor, *mode: Any) -> Tensor:
         if mode == ("greedy",):
-            return self.agent.greedy(obs)
-        action, estimate, bonus = self.agent.assess(obs, self.random)
+            return self.policy(self.agent.greedy, obs)
+        action, estimate, bonus = self.policy(self.agent.assess, obs, self.random)
         self.estimate.copy_(estimate)
         self.bonus.zero_().add_(bonus)
         return action
 
     def observe(self, step: Transition) -> None:
-        reward = self.agent.learning_reward(step.reward) + self.bonus
+        with self.agent.acting():
+            reward = self.agent.learning_reward(self.agent.shaped_reward(step)) + self.bonus
         row = (self.envs.length.to(self.device) - 1) % _CHUNK
         self.trace[row] = torch.cat([self.estimate, reward, step.discount])
 
@@ -77,7 +78,7 @@ class Evaluator(Player):
         shared = assessed if self.agent.critic_is_greedy else 0
         for number in range(episodes + assessed - shared):
             mode = "greedy" if shared <= number < episodes else "assess"
-            self.envs.reset(0)
+            self.start_episodes(everywhere=True)
             trace = self._continue_to(self.length, mode)
             if number < episodes:
                 result.returns.append(float(arrays.total[0]))

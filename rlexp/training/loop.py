@@ -7,22 +7,22 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from rlexp.capture.python_state import PythonState
 from rlexp.config.schema import RunConfig
+from rlexp.core.holdings import tensors
+from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed
-from rlexp.core.state import tensors
-from rlexp.envs.batch import Envs
+from rlexp.core.state import Snapshot, State
+from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.twins import make_envs
 from rlexp.errors import RunFailed
-from rlexp.runs import checkpoint
+from rlexp.runs import checkpoint, source
 from rlexp.runs.records import Records
+from rlexp.training import saving
 from rlexp.training.build import build_agent, globals_restored
 from rlexp.training.collector import TRACE_ROWS, Collector
 from rlexp.training.evaluator import Evaluation, Evaluator
-from rlexp.training.python_values import changed_values, restorers
 from rlexp.training.stopping import Stop, Stopped
 
 _RECENT_EPISODES = 10
@@ -44,6 +44,7 @@ class Progress:
     best_step: int = 0
     train_seconds: float = 0.0
     inexact_resumes: list[int] = field(default_factory=list)
+    code: dict[str, str] = field(default_factory=dict)  # the fingerprints of the user's modules
 
 
 def _next_multiple(after: int, every: int | None) -> float:
@@ -55,16 +56,20 @@ class Trainer:
         self.config, self.folder, self.stop = config, folder, stop
         self.envs = make_envs(config.env, config.env.num_envs, derive_seed(config.seed, "envs"))
         self.agent = build_agent(config, self.envs.spec)
-        self.python_at_start = PythonState(self.agent, generators=True)
+        self.sources = source.sources(user_modules(config.as_dict()))
         self.collector = Collector(self.agent, self.envs, stop)
         self.evaluators: dict[bool, Evaluator] = {}
-        self.best = {name: torch.zeros_like(tensor) for name, tensor in self._policy().items()}
+        self.best: Snapshot | None = None
         self.progress = Progress()
         lengths = {}
-        if checkpoint.Checkpoint.exists(folder / "checkpoint"):
-            lengths = self._restore(checkpoint.Checkpoint(folder / "checkpoint"))
+        saved = saving.open_checkpoint(folder, self.agent)
+        self.state, self.policy_state = State(self.agent, "agent"), saving.policy_state(self.agent)
+        if saved:
+            lengths = self._restore(saved)
         else:
-            self._start_episodes()
+            self.collector.start_episodes(everywhere=True)
+        self.progress.code = source.continued(self.progress.code, self.sources)
+        source.keep_copies(folder, self.sources)
         self.records = Records(folder, self._columns(), lengths)
         if config.tensorboard:
             self.records.mirror_to_tensorboard(folder / "tensorboard", self.progress.step)
@@ -84,10 +89,6 @@ class Trainer:
             else columns
         )
 
-    def _start_episodes(self) -> None:
-        for index in range(self.config.env.num_envs):
-            self.envs.reset(index)
-
     def share_done(self) -> float:
         if self.config.steps is not None:
             return self.progress.step / self.config.steps
@@ -104,7 +105,6 @@ class Trainer:
         except Stopped:
             self.save()
             raise
-        self._watch_for_changes(last_time=True)
         self.save()  # before the closing rows, which a longer budget would not have had
         self._log()
         final = self.collector.trace.summary()
@@ -171,17 +171,12 @@ class Trainer:
         if progress.step >= _next_multiple(progress.logged_at, config.log_every):
             self._log()
         if progress.step >= _next_multiple(progress.evaluated_at, config.eval.every):
-            self._watch_for_changes()
             if config.eval.episodes and self._evaluation_is_affordable():
                 self._keep_if_best(self._evaluate(final=False))
             progress.evaluated_at = progress.step
         overdue = time.monotonic() > self.saved_time + config.checkpoint.seconds
         if overdue or progress.step >= _next_multiple(progress.saved_at, config.checkpoint.every):
             self.save()
-
-    def _watch_for_changes(self, last_time: bool = False) -> None:
-        for owner in (self.agent, self.collector):
-            self.agent.executor.watch_for_changes(owner, last_time)
 
     def _log(self) -> None:
         if means := self.agent.log.take_means():
@@ -201,7 +196,7 @@ class Trainer:
         config, step = self.config, self.progress.step
         on_twin = self.envs.capturable and not final
         if on_twin not in self.evaluators:
-            envs = (make_envs if on_twin else Envs)(config.env, 1, 0)
+            envs = (make_envs if on_twin else GymEnvs)(config.env, 1, 0)
             self.evaluators[on_twin] = Evaluator(self.agent, envs, config.eval.max_steps, self.stop)
         seed = derive_seed(config.seed, "evaluation", step)
         with globals_restored():  # a user's env or network may draw from them
@@ -219,43 +214,43 @@ class Trainer:
         progress, score = self.progress, result.row()["return_mean"]
         if progress.best_return is None or score >= progress.best_return:
             progress.best_return, progress.best_step = score, progress.step
-            for name, tensor in self._policy().items():
-                self.best[name].copy_(tensor)
+            self.best = self.policy_state.snapshot().copy()
 
-    def _policy(self) -> dict[str, Tensor]:
-        return tensors(self.agent.networks())
-
-    def _state(self) -> dict[str, Tensor]:
-        return tensors(self.collector) | tensors(self.best, "best")
+    def _players_tensors(self) -> dict[str, Tensor]:
+        held = tensors(self.collector).items()
+        return {name: tensor for name, tensor in held if not name.startswith("agent.")}
 
     def save(self) -> None:
-        if not all(tensor.isfinite().all() for tensor in self._policy().values()):
+        networks = (part for part in vars(self.agent).values() if isinstance(part, nn.Module))
+        if not all(p.isfinite().all() for network in networks for p in network.parameters()):
             raise RunFailed(f"By step {self.progress.step:,}, the weights became NaN or infinite.")
         self.progress.saved_at, self.saved_time = self.progress.step, time.monotonic()
-        state = self._state() | self.envs.histories() | {"torch_random": torch.get_rng_state()}
-        python, arrays = changed_values(self.agent, self.python_at_start)
+        agent = self.state.snapshot()
+        held = agent.tensors | self._players_tensors() | self.envs.histories()
+        held |= saving.prefixed(self.best, "best.") if self.best else {}
         values: dict[str, Any] = {
             "progress": asdict(self.progress),
             "records": self.records.secure(),
-            "native": self.agent.executor.native and not self.agent.executor.reasons(),
-            "eager_because": self.agent.executor.eager_because,
-            "python": python,
+            "agent": agent.changes,
+            "best": self.best and self.best.changes,
+            "generators": saving.global_generators(),
+            "executor": self.agent.executor.save(),
         }
-        checkpoint.save(self.folder / "checkpoint", state | arrays, values)
+        checkpoint.save(self.folder / "checkpoint", held, values)
 
     def _restore(self, saved: checkpoint.Checkpoint) -> dict[str, int]:
-        saved.restore(self._state(), all_of="agent.")
-        torch.set_rng_state(saved.small["torch_random"])
         self.progress = Progress(**saved.values["progress"])
-        self.agent.executor.trusted = saved.values["native"]
+        if self.progress.best_return is not None:
+            self.best = Snapshot(saved.values["best"], saving.read_all(saved, "best."))
+        saving.restore_for_training(self.state, saved)
+        saved.restore(self._players_tensors())
+        if not source.changed_modules(self.progress.code, self.sources):
+            self.agent.executor.restore(saved.values["executor"])
         if not self.envs.replay(saved.tensors("history.")):
             self.progress.inexact_resumes.append(self.progress.step)
-            self.agent.buffer.cut_episodes()
-            self._start_episodes()
-        for restore in restorers(self.agent, saved):
-            restore()
-        if saved.values["python"] and (cause := saved.values["eager_because"]):
-            self.agent.executor.stay_eager(cause)  # or it would round unlike an unbroken run
+            self.agent.cut_episodes()
+            self.collector.start_episodes(everywhere=True)
+        saving.restore_global_generators(saved.values["generators"])
         return saved.values["records"]
 
     def close(self) -> None:

@@ -16,7 +16,8 @@ from rlexp.analysis.curves import draw_run
 from rlexp.config.schema import RunConfig
 from rlexp.core.randomness import derive_seed
 from rlexp.errors import RunFailed, UserError
-from rlexp.runs.folder import RunFolder, write_atomically
+from rlexp.runs.disk import discard, write_atomically
+from rlexp.runs.folder import RunFolder
 from rlexp.training.loop import Trainer
 from rlexp.training.stopping import Stop, Stopped
 
@@ -41,6 +42,7 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
         "updated": trainer.records.tables["train"].has_rows or not agent.logged,
         "inexact_resumes": progress.inexact_resumes,
         "rewards_never_positive": env.rewards_never_positive and unshifted,
+        "code": progress.code,
         "versions": _versions(),
     }
 
@@ -95,7 +97,7 @@ def continue_run(
             outcome = {"status": "failed", "error": cause_of(error)}
             if not isinstance(error, RunFailed | UserError | OSError):
                 outcome["traceback"] = traceback.format_exc()
-        reserve.unlink(missing_ok=True)
+        discard(reserve)
         info = {"status": outcome["status"]} | (_describe(trainer) if trainer else {}) | outcome
         try:
             folder.write_info(info)

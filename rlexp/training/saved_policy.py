@@ -1,22 +1,27 @@
 """A trained policy, loaded from a run's checkpoint."""
 
 import math
+import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from rlexp.config.schema import DeviceSettings, RunConfig, validate
+from rlexp.algos.base.policy import Policy
+from rlexp.config.schema import DeviceSettings, RunConfig, agent_class, validate
+from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed
-from rlexp.core.state import tensors
-from rlexp.envs.batch import Envs
+from rlexp.core.user_code import is_users
+from rlexp.envs.gym_envs import GymEnvs
 from rlexp.errors import UserError, require_extra
-from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder
+from rlexp.runs.source import sources, what_changed
 from rlexp.training.build import build_agent, globals_restored
 from rlexp.training.evaluator import Evaluation, Evaluator
+from rlexp.training.saving import open_checkpoint, restore_policy
 from rlexp.training.stopping import Stop
 
 _LONGEST_VIDEO = 10_000  # frames
@@ -26,36 +31,49 @@ class SavedPolicy:
     """Call it with one observation of the run's env to get the greedy action for that env."""
 
     def __init__(self, run: RunFolder, best: bool, device: str) -> None:
-        config, saved = RunConfig.from_dict(run.config()), Checkpoint(run.path / "checkpoint")
+        config = RunConfig.from_dict(run.config())
         placed = validate(DeviceSettings, {"name": device, "capture": config.device.capture})
-        no_replay = config.algo.model_copy(update={"buffer_size": 1})
-        self.config = config.model_copy(update={"device": placed, "algo": no_replay})
-        with globals_restored(), closing(Envs(config.env, config.env.num_envs, 0)) as envs:
+        self.config = config.model_copy(update={"device": placed})
+        if not is_users(agent_class(run.config()["algo"])):  # ours act without their buffers
+            self.config = self.config.model_copy(
+                update={"algo": config.algo.model_copy(update={"buffer_size": 1})}
+            )
+        with globals_restored(), closing(GymEnvs(config.env, 1, 0)) as envs:
             self.observations, self.actions, self.spec = envs.observations, envs.actions, envs.spec
             self.can_draw = "rgb_array" in envs.members[0].metadata.get("render_modes", ())
-            self.agent = build_agent(self.config, envs.spec)
-        progress = saved.values["progress"]
-        final_return = run.info().get("final", {}).get("return_mean", -math.inf)
         if best and not config.eval.episodes:
             raise UserError("This run has no best policy, since it had eval.episodes=0.")
-        best = (
-            best and progress["best_return"] is not None and progress["best_return"] > final_return
-        )
-        saved.restore(tensors(self.agent.networks(), "best" if best else "agent"))
-        self.step: int = progress["best_step" if best else "step"]
+        info, found = run.info(), sources(user_modules(run.config()))
+        if edits := what_changed(run.path, info.get("code", {}), found):
+            print(edits, file=sys.stderr)
+        final_return = info.get("final", {}).get("return_mean", -math.inf)
+        while not self._load(run, final_return if best else math.inf):
+            pass  # a live run saved again while it was being read
         self.reset()
 
+    def _load(self, run: RunFolder, to_beat: float) -> bool:
+        """The best policy if it scored above `to_beat`, or else the last."""
+        with globals_restored():
+            spec = replace(self.spec, num_envs=self.config.env.num_envs)
+            self.agent = build_agent(self.config, spec)
+        if not (saved := open_checkpoint(run.path, self.agent)):
+            raise UserError(f"{run.path} has no checkpoint.")
+        progress, digest = saved.values["progress"], saved.digest
+        best = progress["best_return"] is not None and progress["best_return"] > to_beat
+        restore_policy(self.agent, saved, best)
+        self.step: int = progress["best_step" if best else "step"]
+        return saved.digest == digest
+
     def reset(self) -> None:
-        """Call this between episodes if the run stacks frames."""
+        """Call this between episodes if the run stacks frames, or its policy has a carry."""
         self.frames: list[torch.Tensor] = []
+        self.policy = Policy(self.agent, 1)
 
     def __call__(self, obs: Any) -> Any:
         encoded = np.array(self.observations.encode(obs)).reshape(self.observations.shape)
         frame, depth = torch.from_numpy(encoded).to(self.spec.obs_dtype), self.spec.frame_stack
         self.frames = [*(self.frames or [frame] * depth), frame][-depth:]
-        with self.agent.acting():
-            stacked = torch.cat(self.frames)[None].to(self.agent.step.device)
-            action = self.agent.greedy(self.agent.normalise(stacked)).cpu()
+        action = self.policy(self.agent.greedy, torch.cat(self.frames)[None]).cpu()
         return self.actions.to_env(self.actions.command(action)[0].tolist())
 
     def evaluate(self, episodes: int = 20, seed: int = 0) -> dict[str, Any]:
@@ -64,7 +82,7 @@ class SavedPolicy:
 
         if episodes < 1:
             raise UserError("Evaluation needs at least 1 episode.")
-        with closing(Envs(self.config.env, 1, 0)) as envs:
+        with closing(GymEnvs(self.config.env, 1, 0)) as envs:
             result = self._play(
                 Evaluator(self.agent, envs, self.config.eval.max_steps, Stop()), episodes, seed
             )
@@ -83,7 +101,7 @@ class SavedPolicy:
 
         if not self.can_draw:
             raise UserError(f"{self.config.env.id} can't draw itself, so there is no video.")
-        with closing(Envs(self.config.env, 1, 0, render_mode="rgb_array")) as envs:
+        with closing(GymEnvs(self.config.env, 1, 0, render_mode="rgb_array")) as envs:
             env = envs.members[0]
             evaluator = Evaluator(self.agent, envs, _LONGEST_VIDEO, Stop())
             fps = env.metadata.get("render_fps", 15)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from probes import CONTINUOUS, DISCRETE, make_agent, set_linear, steps
 from pytest import approx
+from torch.nn.utils import parameters_to_vector
 
 S0, S1 = [1, 0], [0, 1]
 
@@ -64,10 +65,15 @@ def test_td3_delays_the_actor_and_the_targets():
     watched = [agent.actor_optimiser, agent.target_actor, agent.target_critics]
     moved = []
     for _ in range(6):
-        before = [part.weights.vector.clone() for part in watched]
+        before = [parameters_to_vector(part.network.parameters()) for part in watched]
         agent.run_updates(1)
         pairs = zip(watched, before, strict=True)
-        moved.append(sum(not torch.equal(part.weights.vector, old) for part, old in pairs))
+        moved.append(
+            sum(
+                not torch.equal(parameters_to_vector(part.network.parameters()), old)
+                for part, old in pairs
+            )
+        )
     assert moved == [0, 0, 3, 0, 0, 3]
     assert agent.critic_optimiser.steps == 6
 
@@ -78,9 +84,9 @@ def test_td3_explores_uniformly_and_then_around_its_actor():
     set_linear(agent.actor.head, [[math.atanh(0.25), 0]])
     obs = torch.eye(2)[[0] * spec.num_envs]
     with agent.acting():
-        assert torch.std_mean(agent.act(obs)[0]) == approx((3**-0.5, 0), abs=0.02)
+        assert torch.std_mean(agent.explore(obs)[0]) == approx((3**-0.5, 0), abs=0.02)
         agent.step.fill_(10)
-        assert torch.std_mean(agent.act(obs)[0]) == approx((0.1, 0.25), abs=0.004)
+        assert torch.std_mean(agent.explore(obs)[0]) == approx((0.1, 0.25), abs=0.004)
 
 
 def test_continuous_sac_losses():

@@ -8,8 +8,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from rlexp.config.schema import RunConfig
-from rlexp.core.state import tensors
-from rlexp.envs.batch import Envs
+from rlexp.core.holdings import tensors
+from rlexp.envs.gym_envs import GymEnvs
 from rlexp.training.build import build_agent
 from rlexp.training.collector import Collector
 from rlexp.training.evaluator import Evaluator
@@ -86,8 +86,8 @@ def act_observe_learn_and_evaluate(name, actions, settings, pixels):
         }
     )
     device = config.device.model_copy(update={"name": "meta"})
-    envs = Envs(config.env, 1, seed=0)
-    envs.reset(0)
+    envs = GymEnvs(config.env, 1, seed=0)
+    envs.reset()
     agent = build_agent(config.model_copy(update={"device": device}), envs.spec)
     collector, evaluator = Collector(agent, envs, Stop()), Evaluator(agent, envs, 1, Stop())
     with LikeCuda():

@@ -9,8 +9,8 @@ import torch
 from probes import CONTINUOUS, DISCRETE, fill, make_agent, set_linear, steps
 from pytest import approx
 
+from rlexp.core.holdings import tensors
 from rlexp.core.spec import Spec
-from rlexp.core.state import tensors
 
 WEIGHTS = ["return", "reward_to_go", "baseline", "q", "advantage", "td_error"]
 
@@ -114,7 +114,7 @@ def test_advantages_equal_a_naive_loops(envs):
     agent = make_agent("ppo", spec, [8], gae_lambda=0.8, rollout_steps=37)
     fill(agent.buffer, batch := random_steps(spec, count))
     assert (batch.end & (batch.discount > 0)).any() and (batch.discount == 0).any()
-    agent.estimate_advantages(count)
+    agent.update(agent.buffer.first(count))
 
     value, next_value = agent.critic(batch.obs).detach(), agent.critic(batch.next_obs).detach()
     expected = torch.zeros(count + envs)
@@ -123,8 +123,8 @@ def test_advantages_equal_a_naive_loops(envs):
         expected[row] = batch.reward[row] + future - value[row]
         if not batch.end[row]:
             expected[row] += 0.9 * 0.8 * expected[row + envs]
-    torch.testing.assert_close(agent.advantage, expected[:count])
-    torch.testing.assert_close(agent.value_target, expected[:count] + value)
+    torch.testing.assert_close(agent.buffer.steps.advantage, expected[:count])
+    torch.testing.assert_close(agent.buffer.steps.value_target, expected[:count] + value)
 
 
 def test_ppo_losses():
@@ -132,11 +132,11 @@ def test_ppo_losses():
     set_linear(agent.actor.head, torch.zeros(2, 2))
     set_linear(agent.critic.value, [[1, 1]])
     ratio = torch.tensor([1.5, 1.5, 0.5, 1.1])
-    agent.old_log_prob[:] = (0.5 / ratio).log()
-    agent.advantage[:] = torch.tensor([2, -2, -4, 1])
-    agent.value_target[:] = torch.tensor([1, 2, 3, -1])
+    agent.buffer.steps.old_log_prob[:] = (0.5 / ratio).log()
+    agent.buffer.steps.advantage[:] = torch.tensor([2, -2, -4, 1])
+    agent.buffer.steps.value_target[:] = torch.tensor([1, 2, 3, -1])
     agent.buffer.steps.obs[:, 0] = 1
-    agent.learn_minibatch(torch.arange(4), torch.full([4], 0.25))
+    agent.update_minibatch(agent.buffer.first(4))
     assert agent.log.take_means() == approx(
         {
             "actor_loss": -(1.2 * 2 + 1.5 * -2 + 0.8 * -4 + 1.1) / 4 - 0.1 * math.log(2),
@@ -149,11 +149,16 @@ def test_ppo_losses():
     )
 
 
-def test_each_epoch_deals_every_row_once_in_a_new_order():
+@pytest.mark.parametrize("may_pad", [True, False])
+def test_each_epoch_deals_every_row_once_in_a_new_order(may_pad):
     agent, seen = make_agent("ppo", rollout_steps=65, batch_size=64, epochs=2), []
-    agent.learn_minibatch = lambda rows, share: seen.append(rows[share > 0].tolist())
+    agent.may_pad = may_pad
+    agent.buffer.steps.reward[:] = torch.arange(65)
+    agent.update_minibatch = lambda b: seen.append(
+        (b.reward[b.real] if may_pad else b.reward).tolist()
+    )
     agent.buffer.count.fill_(65)
-    agent.run_epochs(65)
+    agent.learn_from(65, False)
     assert [len(rows) for rows in seen] == [33, 32, 33, 32]
     assert sorted(seen[0] + seen[1]) == sorted(seen[2] + seen[3]) == list(range(65))
     assert seen[0] != seen[2]
@@ -176,8 +181,10 @@ def test_padding_never_changes_an_update(name, settings, spec):
         stale = random_steps(spec, 64, seed=1)
         fill(agent.buffer, stale._replace(obs=50 * stale.obs, reward=1e3 * stale.reward))
         fill(agent.buffer, random_steps(spec, 21))
-        agent.update(size)
-        return tensors(agent.networks()), agent.log.take_means()
+        agent.learn_from(size, padded=size > 21)
+        return tensors(
+            [agent.actor, getattr(agent, "critic", None), getattr(agent, "q", None)]
+        ), agent.log.take_means()
 
     torch.testing.assert_close(updated(64), updated(21), atol=1e-5, rtol=1e-4)
 

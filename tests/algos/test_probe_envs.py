@@ -135,7 +135,7 @@ def test_rollout_of_65_with_minibatches_of_64(tmp_path):
 def test_target_is_copied_every_501_steps_whatever_the_other_periods(tmp_path, monkeypatch):
     copies, updates = [], []
     monkeypatch.setattr(
-        "rlexp.networks.weights.Target.follow", lambda *_: copies.append(updates[-1])
+        "rlexp.networks.target.Target.follow", lambda *_: copies.append(updates[-1])
     )
     monkeypatch.setattr(DQN, "update", lambda agent: updates.append(int(agent.step)))
     settings = algo("dqn", target_every=501, train_every=10, learning_starts=0)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from probes import DISCRETE, make_agent, set_linear, steps
 
-from rlexp.algos.losses import FixedGrid, QLossSettings, Quantiles
+from rlexp.algos import pick, squared_error
 
 S0, S1 = [1, 0], [0, 1]
 # From S0 to S1 with a reward of 1: by action 0, which goes on, and by action 1, which ends.
@@ -94,7 +94,7 @@ def test_noisy_layers_explore_in_training_only():
     agent = make_agent("dqn", noisy=True, epsilon=0)
     set_linear(agent.online[0].actions, [[0.1, 0], [0, 0]])
     obs = torch.eye(2)[:1]
-    assert {agent.act(obs)[0].item() for _ in range(30)} == {0, 1}
+    assert {agent.explore(obs)[0].item() for _ in range(30)} == {0, 1}
     assert agent.q(obs)[0].tolist() == pytest.approx([0.1, 0])
 
 
@@ -111,22 +111,28 @@ def naive_projection(reward, discount, probabilities, support):
     return projected
 
 
+def target_of(agent, reward, discount, following):
+    agent.next_value = lambda _: following
+    return agent.td_target(BATCH._replace(obs=reward, reward=reward, discount=discount))
+
+
 def test_categorical_projection():
-    values = FixedGrid(QLossSettings(atoms=7, v_min=-4, v_max=8))
+    agent = make_agent("c51", atoms=7, v_min=-4, v_max=8)
     cases = [(r, d) for r in (-20, -1.3, 0, 2, 0.7, 20) for d in (0, 0.5, 0.93, 1)]
     logits = torch.randn(len(cases), 7, generator=torch.Generator().manual_seed(0))
     expected = [
         naive_projection(*case, row, np.linspace(-4, 8, 7))
         for case, row in zip(cases, logits.softmax(1).numpy(), strict=True)
     ]
-    np.testing.assert_allclose(values.target(*torch.tensor(cases).T, logits), expected, atol=1e-6)
+    target = target_of(agent, *torch.tensor(cases).T, logits)
+    np.testing.assert_allclose(target, expected, atol=1e-6)
 
 
 def test_categorical_loss_is_cross_entropy_and_its_priority_is_the_kl():
-    values = FixedGrid(QLossSettings(atoms=3, v_min=0, v_max=4))
+    agent = make_agent("c51", atoms=3, v_min=0, v_max=4)
     logits = torch.tensor([[0.5, 0.25, 0.25]]).log() + 3
-    loss, priority = values.loss(logits, torch.tensor([[0.5, 0.5, 0]]))
-    assert values.mean(logits).item() == pytest.approx(1.5)
+    loss, priority = agent.compare(logits, torch.tensor([[0.5, 0.5, 0]]))
+    assert agent.expected(logits).item() == pytest.approx(1.5)
     assert [loss.item(), priority.item()] == pytest.approx([1.5 * math.log(2), 0.5 * math.log(2)])
 
 
@@ -141,7 +147,22 @@ def test_quantile_loss():
 
     ours, following = np.random.default_rng(0).normal(size=(2, 3, 5)) * 2
     reward, discount = np.array([1, -2, 0.5]), np.array([0.5, 0, 0.9])
-    values = Quantiles(QLossSettings(atoms=5))
-    target = values.target(*map(torch.tensor, (reward, discount, following)))
+    agent = make_agent("qr_dqn", atoms=5)
+    target = target_of(agent, *map(torch.tensor, (reward, discount, following)))
     expected = [naive(ours[i], reward[i] + discount[i] * following[i]) for i in range(3)]
-    assert values.loss(torch.tensor(ours), target)[0].tolist() == pytest.approx(expected)
+    assert agent.compare(torch.tensor(ours), target)[0].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["dqn", "c51", "qr_dqn"])
+def test_a_next_value_that_would_broadcast_is_refused(name):
+    agent = make_agent(name)
+    agent.next_value = lambda next_obs: torch.zeros(2, 1)
+    with pytest.raises(ValueError, match=r"must .*have the shape"):
+        agent.losses(BATCH)
+
+
+def test_the_small_helpers_check_their_shapes():
+    with pytest.raises(ValueError, match="pick"):
+        pick(torch.zeros(3, 2), torch.zeros(2, dtype=torch.int64))
+    with pytest.raises(ValueError, match=r"\(3, 1\)"):
+        squared_error(torch.zeros(3, 1), torch.zeros(3))

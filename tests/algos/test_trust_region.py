@@ -7,6 +7,7 @@ from probes import CONTINUOUS, DISCRETE, algo, fill, make_agent, set_linear, ste
 from torch import distributions
 
 from rlexp.algos.trpo import TRPO
+from rlexp.networks.vectors import flat_gradient, flat_weights
 
 ROWS = 12
 BOTH = pytest.mark.parametrize("spec", [DISCRETE, CONTINUOUS], ids=["discrete", "continuous"])
@@ -33,7 +34,7 @@ def explicit_fisher(agent):
             actions = (policy.mean + policy.stddev * torch.tensor(nodes).float()).detach()[0]
             shares = shares / shares.sum()
         for action, share in zip(actions, shares, strict=True):
-            score = agent.weights.gradient(policy.log_prob(action).sum(), create_graph=True)
+            score = flat_gradient(policy.log_prob(action).sum(), agent.actor, create_graph=True)
             fisher = fisher + float(share) * score.outer(score).detach() / ROWS
     return fisher
 
@@ -47,41 +48,43 @@ def reference(agent, parameters):
 @BOTH
 def test_fisher_products_equal_an_explicit_matrix(spec):
     agent = prepared(spec, damping=0.1)
-    agent.estimate_advantages(ROWS)
-    identity = torch.eye(len(agent.weights.vector))
-    products = torch.stack([agent.fisher_product(column, ROWS) for column in identity])
+    agent.update(agent.buffer.steps)
+    identity = torch.eye(len(flat_weights(agent.actor)))
+    products = torch.stack(
+        [agent.fisher_product(agent.buffer.steps, column) for column in identity]
+    )
     torch.testing.assert_close(products, explicit_fisher(agent) + 0.1 * identity)
 
 
 @BOTH
 def test_a_full_step_is_the_natural_gradient_scaled_to_the_bound(spec):
     agent = prepared(spec, damping=0.1, cg_steps=20, max_kl=1e-3)
-    before = agent.weights.vector.clone()
+    before = flat_weights(agent.actor)
     fisher = explicit_fisher(agent) + 0.1 * torch.eye(len(before))
     batch = agent.buffer.steps
     advantage = batch.reward - agent.critic(batch.obs).detach()
     log_prob = reference(agent, agent.actor(batch.obs).parameters).log_prob(batch.action)
-    gradient = agent.weights.gradient((advantage * log_prob.flatten()).mean())
+    gradient = flat_gradient((advantage * log_prob.flatten()).mean(), agent.actor)
     direction = torch.linalg.solve(fisher, gradient)
-    agent.update(ROWS)
+    agent.learn_from(ROWS, False)
     expected = (2e-3 / (direction @ fisher @ direction)).sqrt() * direction
-    torch.testing.assert_close(agent.weights.vector - before, expected, atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(flat_weights(agent.actor) - before, expected, atol=1e-5, rtol=1e-3)
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
 def test_every_accepted_step_keeps_the_bound(env_id, tmp_path, monkeypatch):
-    update, outcomes = TRPO.update, []
+    update, outcomes = TRPO.learn_from, []
 
-    def measured(agent, size):
+    def measured(agent, *size):
         obs = agent.buffer.steps.obs[: int(agent.buffer.count)]
         old = reference(agent, agent.actor(obs).parameters.double())
-        update(agent, size)
+        update(agent, *size)
         kl = distributions.kl_divergence(
             old, reference(agent, agent.actor(obs).parameters.double())
         )
         outcomes.append(agent.log.take_means() | {"true_kl": kl.mean().item()})
 
-    monkeypatch.setattr(TRPO, "update", measured)
+    monkeypatch.setattr(TRPO, "learn_from", measured)
     settings = algo("trpo", max_kl=0.05, damping=1e-3, epochs=1)  # so that full steps overshoot
     env = {"id": env_id, "max_episode_steps": 30}
     train(tmp_path, settings, env, 900, capture=True, network={"hidden": [16]})
@@ -101,10 +104,10 @@ def test_a_failed_step_leaves_the_weights_alone_and_is_counted(trouble, damping)
     if trouble == "saturated policy":
         set_linear(agent.actor.head, torch.zeros(2, 2), [200, -200])
         agent.buffer.steps.action.zero_()
-    before = agent.weights.vector.clone()
-    agent.update(ROWS)
+    before = flat_weights(agent.actor)
+    agent.learn_from(ROWS, False)
     logged = agent.log.take_means()
-    assert torch.equal(agent.weights.vector, before)
+    assert torch.equal(flat_weights(agent.actor), before)
     assert logged["failed_share"] == 1 and np.isfinite(list(logged.values())).all()
 
 
@@ -115,11 +118,11 @@ def test_a_step_that_breaks_the_bound_is_undone_or_halved():
         set_linear(agent.actor.head, torch.zeros(2, 2), [6, 0])
         agent.buffer.steps.action.fill_(1), agent.buffer.steps.reward.fill_(9)
         agent.buffer.steps.obs.zero_()
-        before = agent.weights.vector.clone()
-        agent.update(ROWS)
+        before = flat_weights(agent.actor)
+        agent.learn_from(ROWS, False)
         logged = agent.log.take_means()
         return (
-            torch.equal(agent.weights.vector, before),
+            torch.equal(flat_weights(agent.actor), before),
             logged["failed_share"],
             logged["backtracks"],
         )
@@ -131,5 +134,5 @@ def test_a_step_that_breaks_the_bound_is_undone_or_halved():
 
 def test_conjugate_gradients_survive_converging():
     agent = prepared(DISCRETE, (), cg_steps=100)
-    agent.update(ROWS)
+    agent.learn_from(ROWS, False)
     assert agent.log.take_means()["failed_share"] == 0

@@ -68,7 +68,9 @@ def test_replay_equals_a_naive_buffer_after_every_step(envs, depth, n_step, capa
             for time in range(len(kept))
             for env in range(envs)
         ]
-        assert [list(row) for row in zip(*(c.tolist() for c in stored), strict=True)] == expected
+        assert [
+            list(row) for row in zip(*(c.tolist() for c in stored[:6]), strict=True)
+        ] == expected
 
 
 def test_three_step_returns_in_episodes_of_two_steps():
@@ -142,3 +144,14 @@ def test_importance_weights_and_the_priority_of_a_new_step():
     priorities.add(torch.tensor([3]))  # the priorities are now 1, 4, 9 and 9
     weights = priorities.weights(torch.arange(4), beta=0.5)
     assert weights.tolist() == pytest.approx([1, 1 / 2, 1 / 3, 1 / 3], rel=1e-5)
+
+
+def test_extras_are_of_the_first_step_unless_they_are_about_the_next():
+    buffer = Replay(Spec((1,), choices=(2,)), 10, n_step=2)
+    for time in range(3):
+        step = steps([[time]], [0], [0], [[time + 1]], [0.5])
+        buffer.add(
+            step.replace(mask=torch.tensor([[time, 0]]), next_mask=torch.tensor([time + 1.0]))
+        )
+    batch = buffer[torch.tensor([0, 2])]
+    assert (batch.mask.tolist(), batch.next_mask.tolist()) == ([[0, 0], [2, 0]], [2, 3])

@@ -4,7 +4,8 @@ import pytest
 import torch
 from probes import steps
 
-from rlexp.buffers.rollout import Rollout, discounted_sums
+from rlexp.algos.base.returns import at_episode_start, discounted_sums, sums_ahead
+from rlexp.buffers.rollout import Rollout
 from rlexp.core.spec import Spec
 
 
@@ -22,11 +23,12 @@ def test_sums_stop_at_each_envs_own_episode_ends_and_at_padding():
     rollout.steps.reward.fill_(99)
     for end in ([False, True], [True, False], [False, False], [False, False]):
         rollout.add(steps([[0], [0]], [0, 0], [1, 8], [[0], [0]], [0.5, 0.5], end))
-    sums = rollout.sums_ahead(rollout.steps.reward)
+    batch = rollout.first(10, padded=True)
+    sums = sums_ahead(batch, 2, batch.reward)
     assert sums.view(5, 2).T[:, :4].tolist() == [[1.5, 1, 1.5, 1], [8, 14, 12, 8]]
-    assert rollout.at_episode_start(sums).view(5, 2).T[:, :4].tolist() == [
+    assert at_episode_start(batch, 2, sums).view(5, 2).T[:, :4].tolist() == [
         [1.5] * 4,
         [8, 14, 14, 14],
     ]
-    assert rollout.mean(rollout.steps.reward) == 4.5
-    assert rollout.variance(rollout.steps.reward) == 3.5**2
+    assert batch.mean(batch.reward) == 4.5
+    assert batch.variance(batch.reward) == 3.5**2

@@ -11,7 +11,6 @@ from torch import nn
 
 from rlexp.capture import Executor, captured, executor, native
 from rlexp.capture.lowering import pointwise
-from rlexp.errors import RunFailed
 
 CALLS = 0
 
@@ -73,13 +72,13 @@ UNREPLAYABLE = {
     "tolist": (lambda self: self.x.add_(1 if self.x.tolist()[0] < 9 else 2), "tolist"),
     "numpy": (lambda self: self.x.add_(1 if self.x.numpy()[0] < 9 else 2), "numpy"),
     "asarray": (lambda self: self.x.add_(1 if np.asarray(self.x)[0] < 9 else 2), "host"),
-    "python_random": (lambda self: self.x.add_(random.random() < 0.1), "Python's random"),
-    "numpy_random": (lambda self: self.x.add_(int(np.random.rand() < 0.1)), "NumPy's random"),  # noqa: NPY002
+    "python_random": (lambda self: self.x.add_(random.random() < 0.1), "random.random"),
+    "numpy_random": (lambda self: self.x.add_(int(np.random.rand() < 0.1)), "np.random.rand"),  # noqa: NPY002
     "own_generator": (lambda self: self.x.add_(int(self.rng.random() < 0.1)), "rng"),
     "torch_random": (lambda self: self.x.add_(torch.rand(3)), "rand"),
     "counter": (counter, "count"),
     "global_counter": (global_counter, "CALLS"),
-    "rebinding": (rebinding, r"\(x\)"),
+    "rebinding": (rebinding, "self.x"),
     "vector_to_parameters": (vector_to_parameters, "layer"),
     "assign": (assigning, "layer"),
     "missing_op": (lambda self: self.x.add_(self.x.erf()), "erf"),
@@ -98,27 +97,20 @@ def test_what_cannot_be_replayed_runs_eager_and_names_the_cause(name):
 
 
 def test_a_sound_function_runs_natively_once_for_each_call():
-    bodies = []
-    owner = Owner(lambda self: (bodies.append(1), self.x.add_(1)))
-    assert owner.step.repeat(1_000) == 1_000
+    owner = Owner(lambda self: self.x.add_(1))
+    assert owner.step.repeat(0) == 0
+    owner.step()
+    owner.step.functions["()"].body = None  # no Python runs from here on
+    assert owner.step.repeat(999) == 999
+    assert owner.step.repeat(0) == 0
     assert owner.x.tolist() == [1_001] * 3
     assert owner.executor.name_for(owner) == "native"
-    assert len(bodies) < 5
 
 
 def test_repeat_stops_at_the_flag():
     for is_native in (True, False):
         owner = Owner(lambda self: self.done.copy_(self.x.add_(1)[0] > 20), is_native)
         assert owner.step.repeat(100, until=owner.done) == 20
-
-
-def test_checks_leave_no_trace_on_the_numbers(monkeypatch):
-    def body(self):
-        self.x.copy_((self.layer(self.x) * 3).tanh().exp())
-
-    rarely = run(body, native=True).x
-    monkeypatch.setattr(executor, "_FIRST_CHECKS", 100)
-    assert torch.equal(run(body, native=True).x, rarely)
 
 
 def test_a_value_that_changes_between_the_first_calls_goes_eager():
@@ -128,21 +120,87 @@ def test_a_value_that_changes_between_the_first_calls_goes_eager():
     assert owner.x.tolist() == [24.0] * 3
 
 
-@pytest.mark.parametrize("change", [{"scale": 2.0}, {"x": torch.zeros(3)}])
-def test_a_late_change_stops_the_run(change):
-    owner = run(lambda self: self.x.mul_(self.scale), native=True)
+@pytest.mark.parametrize("change", [{"scale": 2.0}, {"x": torch.full((3,), 2.0)}])
+def test_a_late_change_counts_from_the_very_next_call(change):
+    owner = run(lambda self: self.x.mul_(self.scale).add_(0), native=True)
     vars(owner).update(change)
-    owner.executor.watch_for_changes(owner)
-    with pytest.raises(RunFailed, match="step can't be replayed"):
-        owner.step()
-
-
-def test_a_late_change_that_the_function_ignores_is_harmless():
-    owner = run(lambda self: self.x.add_(1), native=True)
-    owner.count += 1
-    owner.executor.watch_for_changes(owner)
     owner.step()
-    assert owner.x[0] == 42
+    assert owner.x.tolist() == [2.0] * 3
+    assert owner.executor.name_for(owner) == "native"
+
+
+def test_a_change_that_the_function_never_reads_costs_nothing():
+    owner = run(lambda self: self.x.mul_(self.scale), native=True)
+    for owner.count in range(9):
+        owner.scale = float("1.0")  # a new object, and the same number
+        owner.step()
+    assert [history.setbacks for history in owner.executor.histories.values()] == [0]
+
+
+def test_a_print_prints_every_time(capsys):
+    run(lambda self: print("hello"), native=True)
+    assert capsys.readouterr().out == "hello\n" * 40
+
+
+class Calculator(Owner):
+    @captured
+    def compute(self, *arguments):
+        return self.body(self, *arguments)
+
+
+def test_tensors_go_in_and_come_out_without_a_new_recording():
+    owner = Calculator(lambda self, a, b, power: ((a * self.x) ** power, {"b": b.add_(1).sum()}))
+    given = [(torch.full((3,), float(n)), torch.zeros(2) + n) for n in range(5)]
+    results = [owner.compute(a, b, 2) for a, b in given]
+    assert [first[0].item() for first, _ in results] == [0, 1, 4, 9, 16]
+    assert [second["b"].item() for _, second in results] == [2, 4, 6, 8, 10]
+    assert [b[0].item() for _, b in given] == [1, 2, 3, 4, 5]
+    assert [(h.calls, h.setbacks) for h in owner.executor.histories.values()] == [(5, 0)]
+    assert owner.executor.reasons() == {}
+
+
+@pytest.mark.parametrize("order", ["ooxo", "xoxo", "xxxx"])
+def test_an_argument_that_is_also_the_objects_own_tensor(order):
+    def results(native):
+        owner = Calculator(lambda self, given: self.x.add_(1) * given, native)
+        return [owner.compute(owner.x if kind == "x" else torch.ones(3))[0] for kind in order]
+
+    assert results(True) == results(False)
+
+
+@pytest.mark.parametrize(
+    ("body", "argument", "cause"),
+    [
+        (lambda self, _: self.x, None, "didn't make"),
+        (lambda self, given: given * 2, torch.ones(3, requires_grad=True), "gradient"),
+        (lambda self, given: self.x * len(given), [1, 2], "list"),
+    ],
+)
+def test_other_arguments_and_results_work_in_eager_torch(body, argument, cause):
+    owner = Calculator(body)
+    for _ in range(3):
+        result, expected = owner.compute(argument), body(owner, argument)
+        assert result.equal(expected) and result.requires_grad == expected.requires_grad
+    assert cause in owner.executor.reasons()["Calculator.compute"]
+
+
+def test_a_number_that_is_new_each_time_is_not_compiled_each_time():
+    owner = Calculator(lambda self, number: self.x * number)
+    assert [owner.compute(n)[0].item() for n in range(30)] == list(range(30))
+    assert sum(bool(history.verified) for history in owner.executor.histories.values()) == 3
+    assert "keep changing" in owner.executor.reasons()["Calculator.compute"]
+
+
+def test_the_switch_explains_and_changes_no_number(monkeypatch, capsys):
+    def body(self):
+        self.x.copy_(self.layer(self.x[None])[0].tanh())
+
+    quiet = run(body, native=True).x
+    monkeypatch.setenv("RLEXP_EXPLAIN", "2")
+    assert torch.equal(run(body, native=True).x, quiet)
+    printed = capsys.readouterr().err
+    assert re.match(r"Owner.step: 3 ops in \d kernels, [\d.]+ us a call", printed)
+    assert "addmm(3, 1x3, 3x3)" in printed and "kernel 0:" in printed
 
 
 def test_a_wrong_lowering_never_reaches_the_results(monkeypatch):
@@ -174,13 +232,6 @@ def test_a_damaged_cache_file_is_compiled_again(monkeypatch, tmp_path):
         for path in tmp_path.iterdir():
             path.write_bytes(path.read_bytes()[:100])
     assert list(tmp_path.iterdir())
-
-
-def test_a_change_after_the_last_call_fails_the_run():
-    owner = run(lambda self: self.x.mul_(self.scale), native=True)
-    owner.body = lambda self: None
-    with pytest.raises(RunFailed, match="body changed"):
-        owner.executor.watch_for_changes(owner, last_time=True)
 
 
 def test_a_tie_that_rounding_breaks_either_way_is_no_mismatch(monkeypatch):

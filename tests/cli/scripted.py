@@ -59,6 +59,21 @@ class Littering(Scripted):
         return self.observe(), len(self.litter), False, False, {}
 
 
+class Doors(gym.Env):
+    """Three steps. In each, the door with the step's number pays 1."""
+
+    observation_space, action_space = gym.spaces.Discrete(4), gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return self.time, float(action == self.time - 1), self.time == 3, False, {}
+
+
+gym.register("Doors-v0", Doors)
 gym.register("Littering-v0", Littering, max_episode_steps=1)
 gym.register("Scripted-v0", Scripted, max_episode_steps=30)
 gym.register("Endless-v0", Scripted)

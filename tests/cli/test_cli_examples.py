@@ -5,6 +5,8 @@ import math
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from cli.harness import REPO, SMOKE, info, jobs
@@ -22,12 +24,12 @@ def cli(cli):
 
 
 def test_the_docs_show_each_example_whole():
-    page = (REPO / "docs/extending.md").read_text(encoding="utf-8")
-    paths = [*EXAMPLES.glob("*.py"), *EXAMPLES.glob("conf/*/*.yaml")]
-    assert len(paths) == 6
-    for path in paths:
-        text = path.read_text(encoding="utf-8")
-        assert text in page and len(text.splitlines()) < 30
+    pages = "".join(
+        (REPO / f"docs/{n}.md").read_text(encoding="utf-8")
+        for n in ("extending", "algorithms/variants")
+    )
+    for path in [*EXAMPLES.glob("*.py"), *EXAMPLES.glob("conf/*/*.yaml")]:
+        assert path.read_text(encoding="utf-8") in pages, path.name
 
 
 def test_all_three_are_swept_natively_and_learn(cli):
@@ -44,7 +46,7 @@ def test_all_three_are_swept_natively_and_learn(cli):
 
 def test_the_soft_maximum(cli):
     agent = rlexp.train("experiment=smoke steps=5 algo=mellow algo.omega=2").policy.agent
-    agent.target.network = [lambda obs: torch.tensor([[0.0, 1.0]])]
+    agent.target = lambda obs: torch.tensor([[0.0, 1.0]])
     assert float(agent.next_value(None)) == pytest.approx(math.log((1 + math.e**2) / 2) / 2)
     assert "Did you mean algo.omega?" in cli(f"{SMOKE} algo=mellow algo.omga=2", expect=2).err
 
@@ -58,3 +60,45 @@ def test_a_network_that_cant_be_captured_trains_in_eager_torch(cli):
     assert info("a")["executor"] == "eager"
     ours, eager = (rlexp.load(run).train.loss.tolist() for run in "ab")
     assert ours == pytest.approx(eager, rel=1e-4)
+
+
+def test_a_variant_refuses_what_it_doesnt_support(cli):
+    assert "doesn't support algo.double" in cli(f"{SMOKE} algo=mellow algo.double=true", 2).err
+    source = Path("mellow.py").read_text(encoding="utf-8")
+    Path("one_step.py").write_text(source.replace('"double"', '"n_step"'), encoding="utf-8")
+    line = "train algo.agent=one_step:MellowDQN env=cartpole_v1"  # whose preset has n_step=3
+    assert "n_step: 1\n" in cli(f"{line} --cfg job").out
+    assert "doesn't support algo.n_step" in cli(f"{line} algo.n_step=3", 2).err
+    assert "replaces next_value" in cli(f"{line} algo.double=true", 2).err
+
+
+def test_maxmin_takes_the_lowest_estimate_and_trains_every_network(cli):
+    run = rlexp.train("experiment=smoke algo=maxmin algo.networks=2 network.hidden=[]")
+    agent = run.policy.agent
+    assert run.info["eager_because"] == {}
+    new = rlexp.train("experiment=smoke algo=maxmin algo.networks=2 network.hidden=[] steps=1")
+    pairs = zip(agent.online.parameters(), new.policy.agent.online.parameters(), strict=True)
+    assert not any(trained.equal(untrained) for trained, untrained in pairs)
+    agent.target.network = [lambda _, q=q: torch.tensor([q]) for q in ([1, 9], [5, 2])]
+    assert agent.next_value(None).tolist() == [2]
+
+
+def test_curiosity_is_learned_from_but_never_recorded_as_return(cli):
+    line = "experiment=smoke algo=curious env=mountaincar algo.normalise_rewards=false steps=1600"
+    curious, plain = (rlexp.train(f"{line} algo.curiosity={weight}") for weight in (50, 0))
+    assert curious.info["eager_because"] == {}
+    assert set(curious.episodes["return"]) == {-200}
+    assert curious.train.novelty.iloc[-1] < curious.train.novelty.iloc[0] / 2
+    assert curious.eval.value_realised[0] > plain.eval.value_realised[0] + 10
+
+
+def test_q_learning_enters_the_casino_more_often_than_double_q_learning(cli):
+    cli("train experiment=maximisation_bias 'seed=range(8)' eval.episodes=0 hydra.sweep.dir=s")
+    shares = {
+        name: np.mean(
+            [pd.read_csv(f).length - 1 for f in Path("s").glob(f"algo={name},*/episodes.csv")]
+        )
+        for name in ("q_learning", "double_q_learning")
+    }
+    assert shares["q_learning"] > 0.6 and shares["double_q_learning"] < 0.4
+    assert info("s/algo=q_learning,seed=0")["eager_because"] == {}

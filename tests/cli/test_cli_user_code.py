@@ -1,52 +1,119 @@
 """Users' own code gives the right numbers, or a message."""
 
+import json
+import sys
 from pathlib import Path
 
 import pytest
 import torch
-from cli.harness import assert_same_run
+from cli.harness import info
 
 import rlexp
 from rlexp.runs.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("cli")
+EDITED = """
+from knob import FACTOR
+from rlexp.algos import DQN
+
+class Edited(DQN):
+    def next_value(self, next_obs):
+        return FACTOR * super().next_value(next_obs)
+"""
 
 
 def saved(run, name):
     return Checkpoint(run.path / "checkpoint").small[f"agent.{name}"]
 
 
-def test_a_branch_on_a_python_value_is_honoured():
-    typed = "experiment=smoke algo.agent=cli.variants:Shrinking steps=230"
-    captured, eager = rlexp.train(typed), rlexp.train(f"{typed} device.capture=false")
-    weights = "online.0.features.torso.1.weight"
-    torch.testing.assert_close(saved(captured, weights), saved(eager, weights), atol=0.02, rtol=0)
-    assert "(now)" in captured.info["eager_because"]["everything"]
-
-
-def test_state_that_a_resume_would_lose_is_refused(cli):
-    run = rlexp.train("experiment=smoke algo.agent=cli.variants:WithTorchOptimiser steps=110")
-    assert "self.adam" in cli(f"resume {run.path} steps=120 --import cli.variants", expect=2).err
+def test_a_value_that_no_checkpoint_holds_is_refused_by_name(cli, monkeypatch):
+    run = rlexp.train("experiment=smoke algo.agent=variants.agents:InAnIterator steps=110")
+    resume = f"resume {run.path} steps=120 --import variants.agents"
+    assert 'transient = ("numbers",)' in cli(resume, expect=2).err
     assert rlexp.load(run.path).info == run.info
-
-
-@pytest.mark.parametrize("agent", ["PlainPython", "Switching"])
-def test_python_values_and_generators_resume_exactly(cli, agent):
-    line = f"train experiment=smoke algo.agent=cli.variants:{agent}"
-    cli(f"{line} steps=300 hydra.run.dir=whole")
-    cli(f"{line} steps=210 hydra.run.dir=cut")
-    cli("resume cut steps=211 --import cli.variants")
-    cli("resume cut steps=300 --import cli.variants")
-    assert_same_run("whole", "cut")
-
-
-def test_a_python_value_that_no_checkpoint_holds_is_refused_by_name(cli, monkeypatch):
-    run = rlexp.train("experiment=smoke algo.agent=cli.variants:Hoarding steps=110")
-    resume = f"resume {run.path} steps=120 --import cli.variants"
-    assert 'transient = ("ends",)' in cli(resume, expect=2).err
-    assert rlexp.load(run.path).info == run.info
-    monkeypatch.setattr("cli.variants.Hoarding.transient", ("ends",), raising=False)
+    assert run.policy.evaluate(1)["returns"]  # acting doesn't need it
+    monkeypatch.setattr("variants.agents.InAnIterator.transient", ("numbers",), raising=False)
     assert "Finished 120 steps" in cli(resume).out
+
+
+def test_a_policy_that_would_lack_a_part_is_refused(cli):
+    run = rlexp.train("experiment=smoke algo.agent=variants.agents:LateForwardHook steps=40")
+    assert "_forward_hooks" in cli(f"eval {run.path} --import variants.agents", expect=2).err
+
+
+@pytest.mark.parametrize("agent", ["TwoOptimisers", "AssignsData", "NewOptimiser"])
+def test_a_change_that_means_nothing_in_torch_changes_nothing(agent):
+    typed = "experiment=smoke steps=200 device.capture=false"
+    plain, changed = rlexp.train(typed), rlexp.train(f"{typed} algo.agent=cli.variants:{agent}")
+    assert changed.q_values.equals(plain.q_values)
+
+
+@pytest.mark.parametrize("agent", ["InATensor", "InADict", "InTheBuffer"])
+def test_a_saved_policy_is_all_of_the_policy(cli, agent):
+    run = rlexp.train(
+        f"algo.agent=cli.variants:{agent} env=gym env.id=cli.scripted:Doors-v0 steps=60 "
+        "algo.learning_starts=0 eval.every=30 eval.episodes=1"
+    )
+    assert run.eval.return_mean.tolist() == [3, 3]
+    unscored = run.info | {"final": {}}  # so that the best is the one that was kept on the way
+    (run.path / "run.json").write_text(json.dumps(unscored), encoding="utf-8")
+    for best, step in ((False, 60), (True, 30)):
+        result = run.load_policy(best).evaluate(1)
+        assert (result["return_mean"], result["step"]) == (3, step)
+
+
+def test_each_player_has_a_carry_of_its_own_which_reaches_the_buffer(cli):
+    line = "algo.agent=cli.variants:CountsItsSteps env=gym env.id=cli.scripted:Doors-v0 steps=14"
+    run = rlexp.train(f"{line} env.num_envs=2 eval.every=4 eval.episodes=2")
+    assert run.info["eager_because"] == {}
+    assert {*run.eval.return_mean, *run.episodes["return"]} == {3}
+    assert saved(run, "buffer.extras.time")[:14:2].tolist() == [0, 1, 2, 0, 1, 2, 0]
+    assert saved(run, "buffer.extras.next_time")[:14:2].tolist() == [1, 2, 3, 1, 2, 3, 1]
+    assert [run.policy(0), run.policy(0), run.policy.reset(), run.policy(0)] == [0, 1, None, 0]
+    cli(f"resume {run.path} steps=24 --import cli.variants --import cli.scripted")
+    assert set(rlexp.load(run.path).episodes["return"]) == {3}
+
+
+def test_a_presets_init_leaves_a_users_torso_as_it_made_itself():
+    run = rlexp.train("experiment=smoke algo=ppo env=acrobot network.torso=cli.variants:Pretrained")
+    assert run.config["network"]["init"] == "orthogonal"
+    assert (saved(run, "actor.features.torso.encoder.weight") == 0.5).all()
+    assert saved(run, "actor.features.torso.norm.num_batches_tracked") == 0  # it chose eval mode
+
+
+@pytest.mark.parametrize("typed", ["algo=reinforce", "algo=ppo algo.batch_size=7 algo.epochs=1"])
+def test_padding_never_reaches_a_users_statistics(typed):
+    run = rlexp.train(f"{typed} network.torso=cli.variants:CountsRows episodes=4 eval.episodes=0")
+    assert saved(run, "actor.features.torso.rows") == run.info["steps"]
+
+
+def test_a_torso_that_cant_tell_keeps_its_padding_and_its_speed():
+    run = rlexp.train(
+        "algo=reinforce network.torso=variants.torsos:Plain episodes=12 eval.episodes=0"
+    )
+    assert run.info["eager_because"] == {} and run.episodes.length.nunique() > 6
+
+
+def test_an_edit_is_recorded_and_named_by_a_resume(cli, monkeypatch):
+    def write(factor, comment=""):
+        Path("knob.py").write_text(f"FACTOR = {factor}{comment}\n", encoding="utf-8")
+        for name in ("knob", "edited"):
+            monkeypatch.delitem(sys.modules, name, raising=False)
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("edited.py").write_text(EDITED, encoding="utf-8")
+    line = "train experiment=smoke steps=5 eval.episodes=0 algo.agent=edited:Edited hydra.run.dir"
+    for folder, version in (("a", [1]), ("b", [1, "  # only a comment"]), ("c", [2])):
+        write(*version)
+        cli(f"{line}={folder}")
+    a, b, c = (info(folder)["code"] for folder in "abc")
+    assert a == b and a["edited"] == c["edited"] and a["knob"] != c["knob"]
+    assert Path("a/source", f"knob.{a['knob']}.txt").read_text(encoding="utf-8") == "FACTOR = 1\n"
+
+    said = cli("resume a steps=9 --import edited").err
+    assert "knob has changed" in said and "-FACTOR = 1\n  +FACTOR = 2" in said
+    assert info("a")["code"] == a | {"knob": f"{a['knob']}+{c['knob']}"}
+    assert "has changed" not in cli("resume a steps=12 --import edited").err
 
 
 def test_a_torso_keeps_its_structure_and_cannot_change_the_buffer():

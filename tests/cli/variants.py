@@ -1,86 +1,87 @@
 """Users' code that is natural to write and easy to get quietly wrong."""
 
-import random
+from collections import defaultdict
 
-import numpy as np
 import torch
 from torch import nn
 
-from rlexp.algos.dqn import DQN
+from rlexp.algos import DQN, OffPolicy, OffPolicySettings
 
 
-class Shrinking(DQN):
-    """Branches on a Python value, so rarely that no spot check would meet the branch."""
-
-    now = 0
-
-    def learn(self, step, episode_ended):
-        if step > 170:
-            self.now = step
-        super().learn(step, episode_ended)
+class TwoOptimisers(DQN):
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.auxiliary = self.adam(self.online[0].features, 1e-3)
 
     def update(self):
         super().update()
-        if self.now % 50 == 25:
-            self.optimiser.weights.vector.mul_(0.5)
+        self.auxiliary.minimise(0 * self.online[0].features(torch.ones(1, 4)).sum())
 
 
-class PlainPython(DQN):
-    """Explores as tutorials do: with counters, a NumPy table and any generator at hand."""
+class AssignsData(DQN):
+    def update(self):
+        super().update()
+        for p in self.online.parameters():
+            p.data = p.data.clamp(-100, 100)
 
-    calls = 0
 
+class NewOptimiser(DQN):
     def __init__(self, settings, context):
         super().__init__(settings, context)
-        self.rates, self.tried = {"epsilon": 1.0}, np.zeros(2)
-        self.generator, self.dice_cup = np.random.default_rng(0), random.Random(0)
+        self.optimiser = self.adam(self.online, settings.lr)
+
+
+class NoNetwork(OffPolicy):
+    Settings = OffPolicySettings
+    has_q = has_critic = False
 
     def act(self, obs):
-        action, max_q = super().act(obs)
-        self.calls += 1
-        self.rates["epsilon"] *= 0.999
-        roll = random.random() + np.random.rand() + self.generator.random()  # noqa: NPY002
-        if (roll + self.dice_cup.random()) % 1 < self.rates["epsilon"] and self.calls % 7:
-            action = torch.tensor([self.tried.argmin()])
-        self.tried[action.item()] += 1
-        return action, max_q
-
-
-class Switching(DQN):
-    """Changes a Python value once, after many native calls."""
-
-    shrink = 1.0
-
-    def learn(self, step, episode_ended):
-        if step == 150:
-            self.shrink = 0.999
-        super().learn(step, episode_ended)
+        return self.random_actions(), None
 
     def update(self):
-        super().update()
-        self.optimiser.weights.vector.mul_(self.shrink)
+        pass
 
 
-class Hoarding(DQN):
+class InATensor(NoNetwork):
     def __init__(self, settings, context):
         super().__init__(settings, context)
-        self.ends = set()
+        self.table = torch.zeros(4, 3)
 
-    def learn(self, step, episode_ended):
-        if episode_ended:
-            self.ends.add(step)
-        super().learn(step, episode_ended)
+    def remember(self, step):
+        self.table[step.obs.argmax(1), step.action] = step.reward
+
+    def greedy(self, obs):
+        return (obs @ self.table).argmax(1)
 
 
-class WithTorchOptimiser(DQN):
+class InADict(NoNetwork):
     def __init__(self, settings, context):
         super().__init__(settings, context)
-        self.rmsprop = torch.optim.RMSprop(self.online.parameters())
+        self.table = defaultdict(float)
 
-    def update(self):
-        self.rmsprop.zero_grad()
-        self.losses(self.batch())[0].mean().backward()
-        self.rmsprop.step()
+    def remember(self, step):
+        self.table[int(step.obs.argmax()), int(step.action)] = float(step.reward)
+
+    def greedy(self, obs):
+        return torch.tensor([max(range(3), key=lambda a: self.table[int(obs.argmax()), a])])
+
+
+class InTheBuffer(NoNetwork):
+    def greedy(self, obs):
+        past = self.buffer[torch.arange(60)]
+        return past.action[(obs @ past.obs.T * past.reward).argmax(1)]
+
+
+class CountsItsSteps(NoNetwork):
+    def initial_carry(self):
+        return {"time": torch.tensor(0)}
+
+    def greedy(self, obs):
+        self.carry["time"] = (time := self.carry["time"]) + 1
+        return time.clone()
+
+    def act(self, obs):
+        return self.greedy(obs), None
 
 
 class InPlace(nn.Module):
@@ -93,3 +94,24 @@ class InPlace(nn.Module):
     def forward(self, x):
         x *= 2
         return self.second(self.first(self.frozen(x)).relu())
+
+
+class Pretrained(nn.Module):
+    def __init__(self, shape):
+        super().__init__()
+        self.encoder = nn.Linear(shape[0], 8).requires_grad_(False)
+        self.encoder.weight.fill_(0.5)
+        self.norm = nn.BatchNorm1d(8).eval()
+
+    def forward(self, obs):
+        return self.norm(self.encoder(obs))
+
+
+class CountsRows(nn.Linear):
+    def __init__(self, shape):
+        super().__init__(shape[0], 8)
+        self.register_buffer("rows", torch.tensor(0))
+
+    def forward(self, obs):
+        self.rows += len(obs) * self.training
+        return super().forward(obs)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from rlexp.core.state import tensors
-from rlexp.envs.batch import Envs
+from rlexp.core.holdings import tensors
+from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError
 
@@ -15,18 +15,18 @@ from rlexp.errors import UserError
 def atari(env_id, **settings):
     pytest.importorskip("ale_py")
     settings = EnvSettings(id=env_id, atari_preprocessing=True, frame_stack=4, **settings)
-    return closing(Envs(settings, 1, seed=0))
+    return closing(GymEnvs(settings, 1, seed=0))
 
 
 def minatar(game):
     pytest.importorskip("minatar")
-    return closing(Envs(EnvSettings(id=f"MinAtar/{game}-v1"), 1, seed=0))
+    return closing(GymEnvs(EnvSettings(id=f"MinAtar/{game}-v1"), 1, seed=0))
 
 
 def episode(envs, number, steps=40):
     """The frames of the episode with this number, under fixed actions."""
     envs.episode.fill_(number - 1)
-    envs.reset(0)
+    envs.reset()
     frames = [envs.frame.clone()]
     for action in np.random.default_rng(0).integers(envs.spec.n_actions, size=steps):
         envs.command.fill_(action)
@@ -56,7 +56,7 @@ def test_a_reseeded_atari_reset_repeats():
 
 def test_losing_a_life_in_breakout_ends_the_future_but_not_the_game():
     with atari("ALE/Breakout-v5", life_loss_is_terminal=True) as envs:
-        envs.reset(0)
+        envs.reset()
         envs.command.fill_(1)  # fire, and never move
         futures_ended = 0
         while not envs.end:
@@ -80,7 +80,7 @@ def test_minatar_episodes_depend_on_their_seed_alone(game, channels):
         for number in range(1, 41):
             plays = []
             for last_action in (1, 2):  # which a sticky first step must not repeat
-                envs.reset(0)
+                envs.reset()
                 envs.command.fill_(last_action)
                 envs.step()
                 plays.append(episode(envs, number, 3))

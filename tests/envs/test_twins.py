@@ -5,7 +5,7 @@ import pytest
 import torch
 from probes import algo, table, train
 
-from rlexp.envs.batch import Envs
+from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.twins import Twin, make_envs
 
@@ -20,12 +20,12 @@ RULES = {
 @pytest.mark.parametrize("rule", RULES)
 def test_a_twin_follows_gymnasium_step_for_step(rule):
     (env_id, choose), rng, seen = RULES[rule], np.random.default_rng(0), []
-    twin, real = (make(EnvSettings(id=env_id), 2, seed=0) for make in (make_envs, Envs))
+    twin, real = (make(EnvSettings(id=env_id), 2, seed=0) for make in (make_envs, GymEnvs))
     assert isinstance(twin, Twin)
     for time in range(400):
         for index in range(2):
             if time % 200 == 0 or real.terminated[index]:
-                twin.reset(index), real.reset(index)
+                twin.reset(torch.arange(2) == index), real.reset(torch.arange(2) == index)
             twin.command[index] = real.command[index] = float(choose(real.frame[index], rng))
         twin.step(), real.step()
         for name in ("frame", "reward", "terminated", "truncated"):
@@ -56,8 +56,8 @@ CLIP = {"name": "ClipReward", "kwargs": {"min_reward": -0.001}}
 )
 def test_a_twin_gives_way(settings):
     envs = make_envs(EnvSettings(id="Pendulum-v1", **settings), 1, seed=0)
-    assert type(envs) is Envs
-    envs.reset(0)
+    assert type(envs) is GymEnvs
+    envs.reset()
     envs.step()
     assert envs.members[0].unwrapped.g == settings.get("kwargs", {}).get("g", 10)
     assert (envs.reward == -0.001) == ("wrappers" in settings)

@@ -8,7 +8,7 @@ from probes import make_agent
 from rlexp.core.randomness import Random
 from rlexp.core.spec import Spec
 from rlexp.errors import UserError
-from rlexp.networks.noisy import NoisyLinear, draw_noise
+from rlexp.networks.noisy import NoisyLinear, noise_from
 from rlexp.networks.normalise import Normaliser, RewardScaler
 from rlexp.networks.torsos import NatureCNN
 
@@ -33,12 +33,11 @@ def test_rewards_are_divided_by_the_deviation_of_their_discounted_sums():
 
 def test_noisy_layer_follows_the_factorised_formula():
     layer, x = NoisyLinear(torch.nn.Linear(4, 3), sigma=0.5), torch.tensor([1.0, -2, 3, 0.5])
-    draw_noise(layer, Random(0))
-    normal = Random(0).normal(7)
-    of_inputs, of_outputs = (normal.sign() * normal.abs().sqrt()).split([4, 3])
-    mean = layer.weight @ x + layer.bias
-    torch.testing.assert_close(layer(x), mean + 0.5 / 4**0.5 * of_outputs * (of_inputs @ x + 1))
-    draw_noise(layer, None)
+    with noise_from(Random(0), layer):
+        normal = Random(0).normal(7)
+        of_inputs, of_outputs = (normal.sign() * normal.abs().sqrt()).split([4, 3])
+        mean = layer.weight @ x + layer.bias
+        torch.testing.assert_close(layer(x), mean + 0.5 / 4**0.5 * of_outputs * (of_inputs @ x + 1))
     torch.testing.assert_close(layer(x), mean)
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from probes import OneState, algo, registered, train
 
-from rlexp.core.state import tensors
+from rlexp.core.holdings import tensors
 
 
 @pytest.mark.parametrize("twin", [True, False])

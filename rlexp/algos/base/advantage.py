@@ -3,14 +3,16 @@
 from abc import abstractmethod
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from rlexp.algos.base.agent import Context
 from rlexp.algos.base.on_policy import OnPolicy, OnPolicySettings
+from rlexp.algos.losses import squared_error
+from rlexp.buffers.minibatches import Minibatches
 from rlexp.capture import captured
 from rlexp.core.settings import PositiveCount, Share
+from rlexp.core.transition import Transition
 
 
 class AdvantageSettings(OnPolicySettings):
@@ -23,54 +25,56 @@ class AdvantageLearner(OnPolicy):
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self.reuse = settings.epochs
-        self.advantage = torch.zeros(self.size)
-        self.value_target = torch.zeros(self.size)
-        self.old_log_prob = torch.zeros(self.size)
-        self.old_policy = torch.zeros(self.size, sum(self.spec.choices) + 2 * self.spec.action_size)
-        self.order = torch.zeros(2 * settings.epochs * self.size, dtype=torch.int64)
-        self.minibatches_done = torch.tensor([0])
+        self.minibatches = Minibatches(self.buffer.size, settings.epochs, settings.batch_size)
+        one, policy = (
+            torch.zeros(1),
+            torch.zeros(1, sum(self.spec.choices) + 2 * self.spec.action_size),
+        )
+        self.annotate(advantage=one, value_target=one, old_log_prob=one, old_policy=policy)
+
+    def advantages(self, rollout: Transition, values: Tensor) -> Tensor:
+        """A = Σ_k (γλ)^k δ_{t+k} (Schulman et al., 2016)."""
+        return self.sums_ahead(rollout, self.td_errors(rollout, values), self.settings.gae_lambda)
+
+    def update(self, rollout: Transition) -> None:
+        """Note what stays fixed during the epochs: the advantages, and the policy that acted."""
+        with self.acting():
+            values, policy = self.critic(rollout.obs), self.actor(rollout.obs)
+            advantages = self.advantages(rollout, values)
+            self.annotate(
+                advantage=self.standardised(rollout, advantages),
+                value_target=values + advantages,
+                old_log_prob=policy.log_prob(rollout.action),
+                old_policy=policy.parameters,
+            )
+
+    def annotate(self, **columns: Tensor) -> None:
+        """Give the rollout's steps these columns, which each minibatch then has too."""
+        for name, column in columns.items():
+            self.buffer.write(slice(len(column)), {name: column})
 
     @abstractmethod
-    def learn_minibatch(self, rows: Tensor, share: Tensor) -> None:
-        """One gradient step. `share` weighs the rows: it adds up to 1, and is 0 for padding."""
+    def update_minibatch(self, batch: Transition) -> None:
+        """One gradient step."""
 
-    @captured
-    def estimate_advantages(self, size: int) -> None:
-        """A = Σ_k (γλ)^k δ_{t+k} (Schulman et al., 2016), and the policy as it acted."""
-        batch = self.buffer.first(size)
-        with self.acting():
-            values, policy = self.critic(batch.obs), self.actor(batch.obs)
-            errors = self.td_errors(batch, values)
-            advantages = self.buffer.sums_ahead(errors, self.settings.gae_lambda)
-            self.advantage[:size] = self.standardised(advantages)
-            self.value_target[:size] = values + advantages
-            self.old_log_prob[:size] = policy.log_prob(batch.action)
-            self.old_policy[:size] = policy.parameters
+    def critic_loss(self, batch: Transition) -> Tensor:
+        return batch.mean(squared_error(self.critic(batch.obs), batch.value_target))
 
-    def fit_critic(self, rows: Tensor, share: Tensor) -> None:
-        errors = self.critic(self.buffer.steps.obs[rows]) - self.value_target[rows]
-        loss = (share * errors**2).sum()
+    def fit_critic(self, batch: Transition) -> None:
+        loss = self.critic_loss(batch)
         self.critic_optimiser.minimise(loss)
         self.log(critic_loss=loss)
 
-    def run_epochs(self, size: int) -> None:
-        """Deal the rows out into minibatches that differ by one row at most; -1 is padding."""
-        count, epochs = int(self.buffer.count), self.settings.epochs
-        width = min(size, self.settings.batch_size or size)
-        minibatches = -(-count // width)
-        order = np.full((epochs, width * minibatches), -1)
-        order[:, :count] = np.arange(count)
-        if minibatches > 1:
-            shuffler = np.random.default_rng([self.seed, int(self.step)])
-            shuffler.permuted(order[:, :count], axis=1, out=order[:, :count])
-        dealt = order.reshape(epochs, width, minibatches).transpose(0, 2, 1).ravel()
-        self.order[: len(dealt)] = torch.from_numpy(dealt)
-        self.minibatches_done.zero_()
-        self.next_minibatch.repeat(epochs * minibatches, width)
+    def before_epochs(self, rollout: Transition) -> None:
+        """Plain Python, for a step that has loops and branches of its own."""
+
+    def learn_from(self, size: int, padded: bool) -> None:
+        super().learn_from(size, padded)
+        self.before_epochs(self.buffer.first(size, padded))
+        count, seed = int(self.buffer.count), [self.seed, int(self.step)]
+        for times, *shape in self.minibatches.deal(count, size, self.may_pad, seed):
+            self.next_minibatch.repeat(times, *shape)
 
     @captured
-    def next_minibatch(self, width: int) -> None:
-        rows = self.order.unfold(0, width, width)[self.minibatches_done][0]
-        self.minibatches_done.add_(1)
-        real = rows >= 0
-        self.learn_minibatch(torch.where(real, rows, 0), real / real.sum())
+    def next_minibatch(self, width: int, padded: bool) -> None:
+        self.update_minibatch(self.minibatches.take(self.buffer.steps, width, padded))

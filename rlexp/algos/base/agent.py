@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
@@ -14,10 +15,12 @@ from rlexp.algos.base.diagnostics import Diagnostics
 from rlexp.capture import Executor
 from rlexp.core.randomness import Random, derive_seed
 from rlexp.core.settings import Count, Needs, Positive, Settings, Share
-from rlexp.core.spec import Spec, Transition
-from rlexp.networks.builder import Builder
+from rlexp.core.spec import Spec
+from rlexp.core.transition import Transition
+from rlexp.errors import UserError
+from rlexp.networks.adam import Adam
+from rlexp.networks.builder import Builder, evaluating
 from rlexp.networks.normalise import Normaliser
-from rlexp.networks.weights import Adam
 
 _FINAL_LR_SHARE = 0.02  # not 0, so that a run which is given a larger budget goes on learning
 Correlation = Annotated[Share, Field(lt=1)]
@@ -53,33 +56,30 @@ class Assessment(NamedTuple):
 
 
 class Agent(ABC):
-    """All state that changes lives in tensors and modules, updated in place. That is what lets
-    methods be captured, and what a checkpoint saves."""
+    """docs/extending.md describes each method that a variant may override or call."""
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     logged: ClassVar[tuple[str, ...]] = ()  # the columns of train.csv
+    unsupported: ClassVar[tuple[str, ...]] = ()  # settings that must keep their defaults
     has_q = False  # whether `act` reports max Q
     has_critic = True
     has_bonus = False
     critic_is_greedy = True  # whether the critic describes the `greedy` policy
 
-    buffer: Any
-    reuse: float  # how many samples are learned from for each env step
+    buffer: Any = None
+    reuse = 1.0  # how many samples are learned from for each env step
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.spec, self.seed = settings, context.spec, context.seed
-        self.executor = context.executor
+        self.builder, self.executor = context.builder, context.executor
         self.random = Random(derive_seed(context.seed, "agent"))
         self.step = torch.tensor(0)  # env steps so far
+        self.device = self.step.device
         self.log = Diagnostics(self.logged, self.step)
+        self.carry: dict[str, Tensor] = {}  # while acting: that of the envs being played
         self.normalise: nn.Module = nn.Identity()
         if settings.normalise_observations:
             self.normalise = Normaliser(self.spec.obs_shape)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if "executor" in vars(self) and value is not getattr(self, name, None):
-            self.executor.python_changed(name)  # it ignores what happens before the first call
-        super().__setattr__(name, value)
 
     @abstractmethod
     def act(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -89,25 +89,47 @@ class Agent(ABC):
     def greedy(self, obs: Tensor) -> Tensor:
         """The best actions as far as the agent knows."""
 
-    @abstractmethod
-    def assess(self, obs: Tensor, random: Random) -> Assessment: ...
+    def assess(self, obs: Tensor, random: Random) -> Assessment:
+        raise UserError(
+            f"To measure its bias, {type(self).__name__} has to define assess. If it has no "
+            "critic, give it has_critic = False."
+        )
+
+    def initial_carry(self) -> dict[str, Tensor]:
+        """What the policy remembers within an episode, as it is at the start of one."""
+        return {}
 
     @abstractmethod
-    def remember(self, step: Transition) -> None: ...
+    def remember(self, step: Transition) -> None:
+        """Take in one step of every env."""
 
-    @abstractmethod
     def steps_until_learning(self) -> int:
         """How often the envs may step before `learn` has to be called."""
+        return 1
 
     @abstractmethod
     def learn(self, step: int, episode_ended: bool) -> None:
         """Run the updates that are due."""
 
+    def explore(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """`act`, with whatever holds for every variant of it."""
+        return self.act(obs)
+
+    def cut_episodes(self) -> None:
+        """The envs have been reset in the middle of their episodes."""
+        if hasattr(self.buffer, "cut_episodes"):
+            self.buffer.cut_episodes()
+
     def learning_reward(self, reward: Tensor) -> Tensor:
         return reward
 
+    def shaped_reward(self, step: Transition) -> Tensor:
+        """The reward to learn from. Evaluation calls this too, so it must change nothing."""
+        return step.reward
+
     def observe(self, step: Transition) -> None:
-        self.remember(step)
+        with torch.no_grad():
+            self.remember(step.replace(reward=self.shaped_reward(step)))
         self.step.add_(self.spec.num_envs)
         if isinstance(self.normalise, Normaliser):
             self.normalise.update(step.next_obs)
@@ -117,27 +139,22 @@ class Agent(ABC):
         return start + (end - start) * (self.step / steps).clamp(max=1) if steps else end
 
     def adam(self, network: nn.Module, lr: float) -> Adam:
-        decay_steps = self.settings.lr_decay_steps
-        return Adam(
-            network,
-            lambda: self.schedule(lr, lr * _FINAL_LR_SHARE, decay_steps) if decay_steps else lr,
-            self.settings.max_grad_norm,
-            self.settings.adam_eps,
-        )
+        s = self.settings
+        decaying = partial(self.schedule, lr, lr * _FINAL_LR_SHARE, s.lr_decay_steps)
+        return Adam(network, decaying if s.lr_decay_steps else lr, s.max_grad_norm, s.adam_eps)
 
-    def networks(self) -> dict[str, nn.Module]:
-        """All that acting and assessing need."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, nn.Module)}
+    def network(self, outputs: int) -> nn.Module:
+        """The run's torso, from observations to so many outputs."""
+        features = self.builder.features(self.spec.obs_shape)
+        return nn.Sequential(features, self.builder.linear(features.size, outputs))
 
     @contextmanager
-    def acting(self) -> Iterator[None]:
-        """No gradients, no dropout, and no change to batch-norm statistics."""
-        training = [m for net in self.networks().values() for m in net.modules() if m.training]
+    def acting(self, carry: dict[str, Tensor] | None = None) -> Iterator[dict[str, Tensor]]:
+        """The networks are in evaluation mode, and `self.carry` is the one given."""
+        networks = [value for value in vars(self).values() if isinstance(value, nn.Module)]
+        before, self.carry = self.carry, self.carry if carry is None else carry
         try:
-            for module in training:
-                vars(module)["training"] = False  # far quicker than Module.eval()
-            with torch.no_grad():
-                yield
+            with evaluating(networks):
+                yield self.carry
         finally:
-            for module in training:
-                vars(module)["training"] = True
+            self.carry = before

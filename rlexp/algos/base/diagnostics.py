@@ -10,7 +10,7 @@ from rlexp.errors import UserError
 
 
 class Diagnostics:
-    transient = ("step",)  # the agent saves it
+    only_learns = True
 
     def __init__(self, names: Sequence[str], step: Tensor) -> None:
         self.step = step
@@ -18,11 +18,11 @@ class Diagnostics:
         self.counts = {name: torch.tensor(0) for name in names}
         self.diverged_at = torch.tensor(0)  # the first step with a NaN or an infinity, or 0
 
-    def __call__(self, **values: Tensor) -> None:
+    def __call__(self, **values: Tensor | float) -> None:
         for name, value in values.items():
             if name not in self.sums:
                 raise UserError(f"To log {name}, add it to the algorithm's `logged` names.")
-            self.sums[name].add_(value.detach())
+            self.sums[name].add_(value.detach().view(()) if isinstance(value, Tensor) else value)
             self.counts[name].add_(1)
         first, *others = (self.sums[name] for name in values)
         healthy = sum(others, first).abs() < math.inf

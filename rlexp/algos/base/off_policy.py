@@ -11,8 +11,7 @@ from rlexp.algos.base.agent import Agent, AgentSettings, Context
 from rlexp.buffers.replay import Replay
 from rlexp.capture import captured
 from rlexp.core.settings import Count, PositiveCount, Share
-from rlexp.core.spec import Spec, Transition
-from rlexp.errors import UserError
+from rlexp.core.transition import Transition
 
 Tau = Annotated[Share, Field(gt=0)]
 
@@ -25,14 +24,6 @@ class OffPolicySettings(AgentSettings):
     train_every: PositiveCount = 1  # env steps
     updates: PositiveCount = 1  # each time
     n_step: Annotated[PositiveCount, Field(le=100)] = 1
-
-
-def require_bounds(spec: Spec, name: str) -> None:
-    if not spec.bounded:
-        raise UserError(
-            f"{name} needs bounded actions, and this env's are not. Use algo=ppo, or give the "
-            "env's action space finite bounds."
-        )
 
 
 class OffPolicy(Agent):
@@ -64,13 +55,14 @@ class OffPolicy(Agent):
             return self.random.integers(self.spec.n_actions, self.spec.num_envs)
         return 2 * self.random.uniform(self.spec.num_envs, self.spec.action_size) - 1
 
-    def after_warm_up(self, action: Tensor) -> Tensor:
-        if not self.settings.random_steps:
-            return action
-        return torch.where(self.step < self.settings.random_steps, self.random_actions(), action)
-
-    def steps_until_learning(self) -> int:
-        return 1
+    def explore(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
+        action, max_q = self.act(obs)
+        if self.settings.random_steps:
+            random = self.random_actions()
+            action = torch.where(
+                self.step < self.settings.random_steps, random, action.view_as(random)
+            )
+        return action, max_q
 
     def times_due(self, step: int, every: int) -> int:
         """How many multiples of `every` the envs passed in their last step."""
@@ -86,4 +78,8 @@ class OffPolicy(Agent):
 
     @captured
     def captured_update(self) -> None:
+        self.one_update()
+
+    def one_update(self) -> None:
+        """`update`, with whatever holds for every variant of it."""
         self.update()

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from rlexp.algos.base.agent import Agent, AgentSettings, Assessment, Context, Correlation
+from rlexp.algos.base.returns import sums_ahead
 from rlexp.buffers.rollout import Rollout
+from rlexp.capture import captured
 from rlexp.core.randomness import CorrelatedNoise, HeldNoise, Random
 from rlexp.core.settings import CONTINUOUS, Layers, Needs, Positive, PositiveCount
-from rlexp.core.spec import Transition
+from rlexp.core.transition import Transition
+from rlexp.core.user_code import is_users
 from rlexp.errors import UserError
 from rlexp.networks.normalise import RewardScaler
 from rlexp.networks.policies import StochasticPolicy
@@ -39,7 +42,6 @@ class OnPolicySettings(AgentSettings):
 
 class OnPolicy(Agent):
     critic_is_greedy = False
-    reuse = 1.0
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
@@ -48,7 +50,8 @@ class OnPolicy(Agent):
             raise UserError("Several envs need fixed-length rollouts: set algo.rollout_steps=128.")
         episode = min(spec.max_episode_steps or LONGEST_EPISODE, LONGEST_EPISODE)
         self.buffer = Rollout(spec, settings.rollout_steps or episode)
-        self.size = len(self.buffer.steps.end)
+        # A user's code must never see padding, unless it is a torso that can't tell.
+        self.may_pad = not is_users(type(self)) and builder.treats_rows_apart(spec.obs_shape)
         self.actor = StochasticPolicy(builder, spec, spec.bounded, settings.initial_std)
         self.has_critic = settings.has_critic
         if self.has_critic:
@@ -66,8 +69,8 @@ class OnPolicy(Agent):
             )
 
     @abstractmethod
-    def update(self, size: int) -> None:
-        """Learn from the first `size` rows of the rollout, padding included."""
+    def update(self, rollout: Transition) -> None:
+        """Learn from one rollout."""
 
     def act(self, obs: Tensor) -> tuple[Tensor, None]:
         policy = self.actor(obs)
@@ -93,22 +96,35 @@ class OnPolicy(Agent):
         self.buffer.add(step._replace(obs=obs, next_obs=next_obs, reward=reward))
 
     def steps_until_learning(self) -> int:
-        return (self.size - int(self.buffer.count)) // self.spec.num_envs
+        return (self.buffer.size - int(self.buffer.count)) // self.spec.num_envs
 
     def learn(self, step: int, episode_ended: bool) -> None:
-        count = int(self.buffer.count)
-        if count == self.size or (episode_ended and self.settings.rollout_steps is None):
+        count, room = int(self.buffer.count), self.buffer.size
+        whole_episodes = self.settings.rollout_steps is None
+        if count == room or (episode_ended and whole_episodes):
             # Padding to a power of two keeps the shapes few, so each is compiled once.
-            self.update(min(self.size, max(_SHORTEST_PADDING, 1 << (count - 1).bit_length())))
+            padded, power = whole_episodes and self.may_pad, 1 << (count - 1).bit_length()
+            self.learn_from(min(room, max(_SHORTEST_PADDING, power)) if padded else count, padded)
             self.buffer.count.zero_()
 
-    def td_errors(self, batch: Transition, values: Tensor) -> Tensor:
+    def learn_from(self, size: int, padded: bool) -> None:
+        self.captured_update(size, padded)
+
+    @captured
+    def captured_update(self, size: int, padded: bool) -> None:
+        self.update(self.buffer.first(size, padded))
+
+    def td_errors(self, rollout: Transition, values: Tensor) -> Tensor:
         """δ = r + γ V(s') - V(s)."""
         with torch.no_grad():
-            return batch.reward + batch.discount * self.critic(batch.next_obs) - values
+            return rollout.reward + rollout.discount * self.critic(rollout.next_obs) - values
 
-    def standardised(self, advantages: Tensor) -> Tensor:
+    def sums_ahead(self, rollout: Transition, values: Tensor, decay: float = 1.0) -> Tensor:
+        """Σ_k (γ decay)^k values[t + k], up to the end of the episode or of the rollout."""
+        return sums_ahead(rollout, self.spec.num_envs, values, decay)
+
+    def standardised(self, rollout: Transition, advantages: Tensor) -> Tensor:
         if not self.settings.normalise_advantages:
             return advantages
-        spread = self.buffer.variance(advantages).sqrt()
-        return (advantages - self.buffer.mean(advantages)) / (spread + 1e-8)
+        spread = rollout.variance(advantages).sqrt()
+        return (advantages - rollout.mean(advantages)) / (spread + 1e-8)

@@ -31,8 +31,8 @@ _INSTRUCTIONS = {
     "eq": ("fcmp oeq", "icmp eq", "icmp eq", "icmp eq"),
     "ne": ("fcmp une", "icmp ne", "icmp ne", "icmp ne"),
     "sum of lanes": ("fadd", "add", "add", "or"),
-    "max of lanes": ("fmaximum", "smax", "umax", "or"),
-    "min of lanes": ("fminimum", "smin", "umin", "and"),
+    "max of lanes": ("fmax", "smax", "umax", "or"),
+    "min of lanes": ("fmin", "smin", "umin", "and"),
 }
 
 
@@ -158,7 +158,7 @@ class Emitter:
         if value.width == width:
             return value
         if not value.name.startswith("%"):
-            return Value(f"splat ({value})", value.dtype, width)
+            return Value(f"<{', '.join([str(value)] * width)}>", value.dtype, width)
         return self.shuffle(value, [0] * width)
 
     def lane(self, value: Value, lane: int) -> Value:
@@ -210,7 +210,11 @@ class Emitter:
         intrinsic, scalar = f"vector.reduce.{name}.{value.suffix}", value._replace(width=1)
         if name == "fadd":
             return self.call(intrinsic, scalar, constant(-0.0, value.dtype), value, flags="reassoc")
-        return self.call(intrinsic, scalar, value)
+        result = self.call(intrinsic, scalar, value)
+        if value.dtype.is_floating_point:  # fmax and fmin skip a NaN, and in torch it wins
+            any_nan = self.across_lanes("max", self.binary("ne", value, value))
+            return self.select(any_nan, constant(math.nan, value.dtype), result)
+        return result
 
     def cast(self, value: Value, dtype: torch.dtype, instruction: str | None = None) -> Value:
         source, result = value.dtype, value._replace(dtype=dtype)

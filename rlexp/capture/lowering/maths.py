@@ -57,9 +57,15 @@ def exp(x: Expr) -> Expr:
     return series * _power_of_two(n >> 1) * _power_of_two(n - (n >> 1))  # 2ⁿ alone may overflow
 
 
+def _expm1(x: Expr) -> Expr:
+    u = exp(x)  # the quotient corrects for how this was rounded
+    return where(u.eq(1), x, (u - 1) * (x / log(u)))
+
+
 def tanh(x: Expr) -> Expr:
     if x.dtype != torch.float32:
-        return x.call("tanh")
+        grown = _expm1(2 * clamp(x, -20, 20))  # LLVM 15 has no tanh
+        return grown / (grown + 2)
     x = clamp(x, -9, 9)  # beyond this it rounds to ±1
     square = x * x
     return clamp(x * _polynomial(square, _TANH_ABOVE) / _polynomial(square, _TANH_BELOW), -1, 1)

@@ -1,0 +1,2 @@
+defaults: [ppo, _self_]
+agent: curious:CuriousPPO

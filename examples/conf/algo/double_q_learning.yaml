@@ -1,0 +1,2 @@
+defaults: [q_learning, _self_]
+double: true

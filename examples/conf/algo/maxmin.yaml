@@ -1,0 +1,2 @@
+defaults: [dqn, _self_]
+agent: maxmin:Maxmin

@@ -1,0 +1,3 @@
+agent: tabular:QLearning
+gamma: 1
+lr: 0.1

@@ -1,0 +1,1 @@
+id: casino:Casino-v0
