@@ -85,7 +85,7 @@ def _finding(comparisons: list[Comparison], names: Names) -> str:
         gap = "the gap"
         if not clauses or len({(c.method, c.env) for c in comparisons}) > 1:
             several_envs = len({c.env for c in comparisons}) > 1
-            whose = [names(c.method) + f" on {names(c.env)}" * several_envs for c in alike]
+            whose = [names.in_prose(c.method) + f" on {names(c.env)}" * several_envs for c in alike]
             gap = f"the gap in {metrics.label(alike[0].metric)} of {listing(whose)}"
         clauses.append(f"{gap} {verdict} with {names(str(key))}")
     return "; ".join(clauses)
@@ -95,7 +95,7 @@ def _clause(alike: list[Comparison], every: list[Comparison], names: Names) -> s
     """Who has this verdict against the baseline, and where."""
     first, of_method = alike[0], split(every, lambda c: c.method)
     most_first = sorted(split(alike, lambda c: c.method).items(), key=lambda item: -len(item[1]))
-    places = {names(m): _where(cs, of_method[m], every, names) for m, cs in most_first}
+    places = {names.in_prose(m): _where(cs, of_method[m], every, names) for m, cs in most_first}
     if len(set(places.values())) == 1:
         subjects, where = listing(list(places)), next(iter(places.values()))
     else:
@@ -108,7 +108,7 @@ def _clause(alike: list[Comparison], every: list[Comparison], names: Names) -> s
         s="s" if one else "", has="has" if one else "have", label=metrics.label(first.metric)
     )
     baselines = {c.baseline for c in alike}
-    baseline = names(first.baseline) if len(baselines) == 1 else "the baseline"
+    baseline = names.in_prose(first.baseline) if len(baselines) == 1 else "the baseline"
     clause = " ".join(filter(None, [subjects, verb, baseline, where]))
     if len({(c.method, c.env) for c in every}) > 1 or not first.differs:
         return clause
@@ -150,7 +150,7 @@ def _leader(across: AcrossEnvs, names: Names) -> str:
     feat = "learns fastest" if across.metric == "auc" else "ends with the highest return"
     lead = "ahead of" if is_clear else "but not clearly ahead of"
     envs = f"Over the {len(across.ranges)} envs together"
-    return f"{envs}, {names(best)} {feat}, {lead} {names(second)}"
+    return f"{envs}, {names.in_prose(best)} {feat}, {lead} {names.in_prose(second)}"
 
 
 def _nothing_decided(comparisons: list[Comparison], names: Names) -> Iterator[str]:
@@ -162,9 +162,10 @@ def _nothing_decided(comparisons: list[Comparison], names: Names) -> Iterator[st
         else f"There is no verdict yet: that takes {FEWEST_SEEDS} seeds of each method."
     )
     c = min(tested, key=lambda c: c.p) if tested else differences[0]
+    method, baseline = map(names.in_prose, (c.method, c.baseline))
     yield (
         f"{'The strongest hint' if tested else 'So far'}: {_place(c, True, names)}, the "
-        f"{metrics.label(c.metric)} of {names(c.method)} less that of {names(c.baseline)} is "
+        f"{metrics.label(c.metric)} of {method} less that of {baseline} is "
         f"{with_interval(c.difference)}."
     )
 
@@ -177,7 +178,7 @@ def _without_comparisons(studies: list[EnvStudy], names: Names) -> Iterator[str]
     for study, group in scored[: MOST_SENTENCES - 1]:
         returns = group.values(study.return_metric)
         yield (
-            f"On {names(study.name)}, {names(group.name)} ends with a return of "
+            f"On {names(study.name)}, {names.in_prose(group.name)} ends with a return of "
             f"{with_interval(mean_interval(returns))}, over {plural(len(returns), 'seed')}."
         )
     if any(study.pairs for study in studies):
@@ -195,7 +196,8 @@ def next_step(needed: dict[Comparison, int], count: int, names: Names) -> Step |
     if len(needed) == 1:
         [c] = needed
         place = f"along {names.setting(c)}" if c.trend else _place(c, True, names)
-        what = f"{names(c.method)} against {names(c.baseline)} in {metrics.label(c.metric)} {place}"
+        who = " against ".join(map(names.in_prose, (c.method, c.baseline)))
+        what = f"{who} in {metrics.label(c.metric)} {place}"
     else:
         labels = list(dict.fromkeys(metrics.label(c.metric) for c in needed))
         what = f"{len(needed)} of {count} comparisons, on {listing(labels)}"

@@ -1,5 +1,6 @@
 """Methods, envs and keys as a paper would write them. The CSV files keep what was typed."""
 
+import re
 from collections.abc import Mapping
 
 from rlexp.analysis.comparisons import Comparison
@@ -35,6 +36,11 @@ class Names:
             return self.shown[text]
         parts = (part.partition("=") for part in text.split(", "))
         return ", ".join(self.shown.get(key, key) + equals + value for key, equals, value in parts)
+
+    def in_prose(self, group: str) -> str:
+        """With its setting in brackets, where a comma would read as one more of a list."""
+        method, *setting = re.split(r", (?=[\w.]+=)", group, maxsplit=1)
+        return f"{self(method)} ({self(*setting)})" if setting else self(group)
 
     def setting(self, c: Comparison) -> str:
         if c.trend:

@@ -133,6 +133,11 @@ class SweepLauncher(Launcher):
                     "seed=auto adds seeds until a comparison is decided, so it needs two methods "
                     "or settings on one env, as in algo=dqn,double_dqn."
                 )
+        methods = {config.label or config.algo.name for config in distinct}
+        baseline = self.settings.report.baseline or min(methods)
+        is_typed = "report.baseline" in map(key_of, self.request.overrides)
+        if is_typed and baseline not in methods and baseline.partition(", ")[0] not in methods:
+            raise UserError(f"No method is called {baseline}. {suggest(baseline, methods)}")
         if columns := list(filter(is_column, self.settings.report.metrics)):
             by_algo = {config.algo.model_dump_json(): config for config in distinct}.values()
             logged = {name for config in by_algo for name in self.resolver.agent(config).logged}

@@ -116,3 +116,12 @@ def test_with_nothing_decided_the_best_hint_has_its_interval(sweep):
         "The strongest hint: on Pendulum, the final return of PPO less that of DQN is "
         "1.00 [-1.31, 3.31].",
     ]
+
+
+def test_settings_of_one_method_are_named_in_brackets(sweep):
+    for lr, gap in ((0.1, 0), (0.2, 50)):
+        sweep.add("dqn", NOISE + gap, config={"algo.lr": lr})
+    assert sweep.analyse().answer == [
+        "On Pendulum, DQN (algo.lr=0.2) ends with a higher return than DQN (algo.lr=0.1), by 50.0.",
+        "This rests on 5 seeds of each.",
+    ]

@@ -119,6 +119,7 @@ def test_a_real_divergence_is_recognised(cli):
         ("algo=dqn,ppo seed=auto max_seeds=9000", "more than 10,000 jobs"),
         ("algo=dqn,ppo max_seeds=20", "it needs seed=auto"),
         ("algo=dqn,ppo report.metrics=los", "Did you mean loss"),
+        ("algo=dqn,ppo report.baseline=pp", "Did you mean ppo"),
         ("algo=dqn,ppo report.margin=small", "look like 10, 5% or 0.5sd"),
     ],
 )
