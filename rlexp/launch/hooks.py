@@ -103,7 +103,7 @@ class Hooks:
             config = self._config_of(folder, number, overrides)
             copied = config.hydra.job.env_copy  # the user's own, and perhaps secrets
             variables = {k: v for k, v in _variables(config).items() if k not in copied}
-            folder.write_job({"num": number, "overrides": list(overrides), "env_set": variables})
+            folder.update_job(num=number, overrides=list(overrides), env_set=variables)
 
     def _config_of(self, folder: RunFolder, number: int, overrides: Sequence[str]) -> DictConfig:
         config = job_config(self.config, folder.config(), number, overrides)
@@ -123,6 +123,7 @@ class Hooks:
         config = self._config_of(folder, job["num"], job["overrides"])
         if not alone and HydraConfig.initialized():  # by a launcher, which knows the job's id
             config.hydra.job.id = OmegaConf.select(HydraConfig.get(), "job.id")  # type: ignore[arg-type]
+        self.enrol(folder, job["num"], job["overrides"])  # an added seed has its model's variables
         config.hydra.job.env_set = _variables(config)  # `run_job` wouldn't find ${seed}
 
         def task(_: DictConfig) -> Info:

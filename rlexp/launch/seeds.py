@@ -61,9 +61,10 @@ class SweepFolder:
                 name = unique_name(_renamed(self._name(model.path), seed), taken)
                 (self.path / name).mkdir(exist_ok=True)
                 added.append(run := RunFolder(self.path / name))
-                if job["overrides"]:
+                if (model.path / "job.json").exists():
                     others = [o for o in job["overrides"] if key_of(o) != "seed"]
-                    run.write_job(job | {"num": len(names), "overrides": [*others, f"seed={seed}"]})
+                    own = {"num": len(names), "overrides": [*others, f"seed={seed}"]}
+                    run.update_job(**job | own)
                 run.write_config(config | {"seed": seed})
                 group[seed], self.fellows[run.path] = run, group
                 names.append(name)

@@ -120,8 +120,8 @@ class Checkpoint:
         large = {name: entry["shape"] for name, entry in self.large.items()}
         return large | {name: list(tensor.shape) for name, tensor in self.small.items()}
 
-    def require_fit(self, targets: Mapping[str, Tensor], all_of: str | None = None) -> None:
-        """Each target was saved with its shape, and all that was saved under `all_of` has one."""
+    def require_fit(self, targets: Mapping[str, Tensor]) -> None:
+        """Each target was saved with its shape."""
         shapes = self.shapes()
         for name, target in targets.items():
             if (shape := shapes.get(name)) != list(target.shape):
@@ -129,21 +129,15 @@ class Checkpoint:
                     f"The checkpoint in {self.folder} doesn't fit this config and code: {name} "
                     f"has shape {list(target.shape)} here and {shape or 'is missing'} there."
                 )
-        for name in sorted(shapes.keys() - targets.keys()):
-            if all_of and name.startswith(all_of):
-                raise UserError(
-                    f"The checkpoint in {self.folder} holds {name.split(':')[0]}, which a new "
-                    "agent lacks. Make every tensor in __init__, and optimise with self.adam."
-                )
 
-    def restore(self, targets: Mapping[str, Tensor], all_of: str | None = None) -> None:
+    def restore(self, targets: Mapping[str, Tensor]) -> None:
         """Copy saved values into tensors that exist, so captured code still points at them.
 
         A live run may have saved again and deleted blocks. This object then moves on to the newer
         checkpoint, so read `values` afterwards.
         """
         while True:
-            self.require_fit(targets, all_of)
+            self.require_fit(targets)
             try:
                 return self._copy_into(targets)
             except UserError:

@@ -17,6 +17,7 @@ from rlexp.errors import UserError
 from rlexp.runs.disk import read_latest, write_atomically
 
 FORMAT = 2
+_PLAIN_JOB = {"num": 0, "overrides": [], "env_set": {}, "for_the_node": []}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -74,14 +75,13 @@ class RunFolder:
         write_json(self.path / "run.json", info)
 
     def job(self) -> dict[str, Any]:
-        """What Hydra knows this run by. job.json is written only if Hydra has a use for it."""
+        """What a launcher must know beside the config. Most runs need no job.json."""
         path = self.path / "job.json"
-        return {"num": 0, "overrides": [], "env_set": {}} | (
-            read_mapping(path) if path.exists() else {}
-        )
+        return _PLAIN_JOB | (read_mapping(path) if path.exists() else {})
 
-    def write_job(self, job: dict[str, Any]) -> None:
-        write_json(self.path / "job.json", job)
+    def update_job(self, **changes: Any) -> None:
+        if (job := self.job()) != job | changes:
+            write_json(self.path / "job.json", job | changes)
 
     def require_variables(self) -> None:
         """Setting them ourselves would let a shared folder choose what code this process loads."""
