@@ -83,7 +83,7 @@ class Composer:
         self._search([])
 
     def _search(self, searchpath: list) -> None:
-        self.files = ConfigFiles(self.config_dirs, searchpath)
+        self.searchpath, self.files = searchpath, ConfigFiles(self.config_dirs, searchpath)
         search_path = create_config_search_path(None)
         for folder in reversed(self.files.folders):
             search_path.prepend("rlexp", f"{ConfSource.scheme()}://{folder}")
@@ -112,6 +112,7 @@ class Composer:
         fixed = [o for o in fixed if key_of(o) != "hydra.searchpath"]
         for_hydra = [o for o in fixed if key_of(o) in GROUPS or is_for_hydra(o)]
         config = self._load(for_hydra)
+        config.hydra.searchpath = list(map(str, self.searchpath))
         if not self.base:  # spare `compose` the same work
             groups = tuple(o for o in for_hydra if not is_for_hydra(o))
             self._groups[groups] = as_dict(config, resolve=False)

@@ -181,4 +181,5 @@ def job_config(
             job[key] = value
         name_job(job, list(overrides))
     job.hydra.job.num, job.hydra.job.id = number, str(number)
+    job.hydra.job.chdir = False  # a spawned worker would go by Hydra's oldest default
     return job

@@ -21,7 +21,9 @@ from rlexp.launch.resolve import Checked, Resolver
 from rlexp.runs.folder import RunFolder, new_folder
 from rlexp.training.run import continue_run
 
-_OF_A_SWEEP = re.compile(rf"({'|'.join(SWEEP_KEYS)}|hydra.(launcher|sweeper|sweep.subdir))\b")
+_OF_A_SWEEP = re.compile(
+    rf"({'|'.join(SWEEP_KEYS)}|hydra.(launcher|sweeper|hydra_logging|sweep.subdir))\b"
+)
 
 
 class Request:

@@ -149,6 +149,7 @@ def test_a_large_search_is_averaged_and_cut_to_its_best(tmp_path):
     assert "The page has 75 more lines." in analysis.as_text()
 
 
+@pytest.mark.posix("symbolic links, which Windows keeps for administrators")
 def test_links_in_a_report_folder_are_not_written_through(tmp_path):
     out, precious = write_run(tmp_path / "run") / "report", tmp_path / "precious"
     out.mkdir()

@@ -27,7 +27,7 @@ def cli(tmp_path, monkeypatch, capfd, request):
         capfd.readouterr()
         status = main(shlex.split(line))
         gc.unfreeze()  # or earlier tests' runs would never be freed
-        result = Result(status, *capfd.readouterr())
+        result = Result(status, *(text.replace("\r\n", "\n") for text in capfd.readouterr()))
         assert expect is None or status == expect, result.err
         return result
 

@@ -4,6 +4,7 @@ import ctypes
 import json
 import multiprocessing
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -126,3 +127,10 @@ def interrupt(process, number: int = signal.SIGINT) -> None:
         subprocess.run([sys.executable, "-c", _PRESS_CTRL_C, str(process.pid)], check=True)
     else:
         os.killpg(process.pid, number)
+
+
+def workers_of(process) -> list[psutil.Process]:
+    """Its children that train, without those that look after a console or shared memory."""
+    children = psutil.Process(process.pid).children()
+    helper = re.compile("conhost|resource_tracker")
+    return [child for child in children if not helper.search(" ".join(child.cmdline()))]

@@ -1,6 +1,5 @@
 """A user's env that can be told to misbehave."""
 
-import os
 import random
 import signal
 import weakref
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import psutil
 
 
 class Scripted(gym.Env):
@@ -36,9 +36,9 @@ class Scripted(gym.Env):
             if self.fault == "raise":
                 raise ZeroDivisionError("the simulator broke")
             if self.fault == "die":
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
             if self.fault == "terminate":
-                os.kill(os.getpid(), signal.SIGTERM)
+                signal.raise_signal(signal.SIGTERM)
             if self.fault == "edit":
                 Path("conf/algo/mine.yaml").write_text("lr: [broken")
             if self.fault == "nan_obs":

@@ -16,12 +16,15 @@ from cli.harness import (
     SCRIPTED,
     SMOKE,
     TRUST,
+    WINDOWS,
     assert_same_run,
     files,
     info,
+    interrupt,
     saved_step,
     started,
     wait_until,
+    workers_of,
 )
 
 import rlexp
@@ -35,7 +38,10 @@ def gone(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number",
+    [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.posix("catching SIGTERM"))],
+)
 @pytest.mark.parametrize(
     ("typed", "run"),
     [("hydra.run.dir=a", "a"), ("-m seed=0,1,2 workers=2 hydra.sweep.dir=a", "a/seed=0")],
@@ -43,22 +49,22 @@ def gone(process):
 def test_a_signal_stops_everything_within_two_seconds(cli, capfd, typed, run, number):
     with started(f"{ENDLESS} {typed}") as process:
         wait_until(lambda: saved_step(run))
-        workers, sent = psutil.Process(process.pid).children(), time.monotonic()
-        os.killpg(process.pid, number)
-        process.join(10)
-        assert time.monotonic() - sent < 2
+        workers, sent = workers_of(process), time.monotonic()
+        interrupt(process, number)
+        process.join(180)
+        assert WINDOWS or time.monotonic() - sent < 2  # there, the key press starts a Python
     assert process.exitcode == 130 and all(map(gone, workers))
     error = capfd.readouterr().err
-    assert error.endswith("Continue with: rlexp resume a\n") and "Traceback" not in error
+    assert error.splitlines()[-1] == "Continue with: rlexp resume a" and "Traceback" not in error
     assert (info(run)["status"], info(run)["steps"]) == ("interrupted", saved_step(run))
 
 
 def test_workers_stop_when_their_sweep_is_killed(cli):
     with started(f"{ENDLESS} -m seed=0,1 workers=1 hydra.sweep.dir=s") as process:
         wait_until(lambda: saved_step("s/seed=0"))
-        (worker,) = psutil.Process(process.pid).children()
+        workers = workers_of(process)
         process.kill()
-        wait_until(lambda: gone(worker), seconds=5)
+        wait_until(lambda: workers and all(map(gone, workers)))
     assert [run.info()["status"] for run in find_runs(Path("s"))] == ["interrupted", "unstarted"]
 
 

@@ -5,14 +5,15 @@ Release 0.1.0 wrote them, and `expected.json` holds what it got by evaluating an
 """
 
 import json
-import multiprocessing
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from cli.harness import WINDOWS
 
 import rlexp
 from rlexp.runs import checkpoint
@@ -84,12 +85,13 @@ def test_format_1_is_loaded_evaluated_reported_and_resumed(cli, figures):
 
 def test_a_checkpoint_can_be_read_while_a_run_replaces_it(tmp_path):
     def keep_saving():
-        for step in range(300):
+        for step in range(30 if WINDOWS else 300):  # there, each waits for the reader
             checkpoint.save(tmp_path, {"weights": torch.full((9,), step)}, {"step": step})
 
     checkpoint.save(tmp_path, {"weights": torch.zeros(9)}, {"step": 0})
-    writer = multiprocessing.get_context("fork").Process(target=keep_saving)
-    writer.start()
-    while writer.is_alive():
-        saved = checkpoint.Checkpoint(tmp_path)
-        assert saved.small["weights"][0] == saved.values["step"]
+    with ThreadPoolExecutor() as threads:
+        writer = threads.submit(keep_saving)
+        while not writer.done():
+            saved = checkpoint.Checkpoint(tmp_path)
+            assert saved.small["weights"][0] == saved.values["step"]
+    writer.result()

@@ -4,8 +4,10 @@ import os
 import random
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
 from cli.harness import (
     ALGOS,
@@ -13,6 +15,7 @@ from cli.harness import (
     SCRIPTED,
     SMOKE,
     TRUST,
+    WINDOWS,
     assert_same_run,
     config,
     files,
@@ -136,7 +139,7 @@ def die_while_saving(number):
             seen.append(descriptor)
             if len(seen) == number:
                 os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
         fsync(descriptor)
 
     os.fsync = half_written
@@ -149,7 +152,7 @@ def kill_and_resume(cli, typed, kills, chance):
     line = f"{line} hydra.run.dir=cut"
     for kill in range(kills):
         if kill % 2:
-            with started(line, lambda: die_while_saving(chance.randint(1, 4))) as process:
+            with started(line, partial(die_while_saving, chance.randint(1, 4))) as process:
                 process.join()
             assert PARTIAL.exists()
         else:
@@ -158,7 +161,7 @@ def kill_and_resume(cli, typed, kills, chance):
                 wait_until(lambda goal=goal: saved_step("cut") >= goal)
                 time.sleep(chance.uniform(0, 0.02))
                 process.kill()
-        assert process.exitcode == -signal.SIGKILL
+        assert process.exitcode in ((15, -15) if WINDOWS else (-signal.SIGKILL,))
         assert RunFolder(Path("cut")).info()["status"] == "interrupted"
         line = "resume cut"
     cli(line)

@@ -35,7 +35,7 @@ def statuses():
 def test_a_sweep_ends_in_a_report_and_its_runs_equal_lone_ones(cli, figures):
     out = cli(f"{SWEEP} env=pendulum env.n_actions=3,5 workers=1").out
     assert jobs("s") == ["env.n_actions=3", "env.n_actions=5"]
-    assert "s/report/index.html" in out and Path("s/report/index.html").exists()
+    assert str(Path("s/report/index.html")) in out and Path("s/report/index.html").exists()
     assert len(pd.read_csv("s/report/runs.csv")) == 2
     cli(f"{SMOKE} env=pendulum env.n_actions=5 hydra.run.dir=alone")
     assert_same_run("alone", "s/env.n_actions=5")  # its worker had run another job before

@@ -155,7 +155,7 @@ def test_unreadable_yaml_is_named(cli, name, content, words):
     write("conf/experiment/mine.yaml", EXPERIMENT)
     write(f"conf/{name}", content)
     error = cli("train experiment=mine", expect=2).err
-    assert name in error and words in error and error.count("\n") == 1
+    assert str(Path(name)) in error and words in error and error.count("\n") == 1
 
 
 def test_an_evaluation_that_never_ends_is_capped(cli):

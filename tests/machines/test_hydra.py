@@ -92,7 +92,8 @@ def test_env_set_reaches_a_run_and_is_asked_for_afterwards(cli, mine, monkeypatc
     "launcher",
     ["basic", pytest.param("submitit_local", marks=pytest.mark.posix("submitit needs SIGUSR2"))],
 )
-def test_an_experiment_gives_each_job_its_variables_and_callbacks(cli, mine, launcher):
+def test_an_experiment_gives_each_job_its_variables_and_callbacks(cli, mine, monkeypatch, launcher):
+    monkeypatch.setattr("rlexp.launch.pool._start_method", lambda jobs: "spawn")  # the harder way
     hydra = {
         "job": {"env_set": {"POLE_STEPS": "0${seed}"}},
         "callbacks": {"diary": {"_target_": "mine.Diary"}},

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 from cli.harness import (
     SMOKE,
@@ -16,6 +15,7 @@ from cli.harness import (
     saved_step,
     started,
     wait_until,
+    workers_of,
 )
 
 from rlexp.launch import pool
@@ -60,8 +60,7 @@ def test_ctrl_c_while_workers_are_still_importing(cli, capfd):
     with started(f"{SMOKE} -m steps=1e9 seed=0 hydra.sweep.dir=s", spawn_workers) as process:
 
         def has_a_worker_past_pythons_start():
-            workers = psutil.Process(process.pid).children()
-            return any(worker.num_threads() > 1 for worker in workers)
+            return any(worker.num_threads() > 1 for worker in workers_of(process))
 
         wait_until(has_a_worker_past_pythons_start)
         time.sleep(0.2)
