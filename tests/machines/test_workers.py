@@ -1,6 +1,6 @@
 """Sweeps and runs among other processes."""
 
-import time
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,13 +15,20 @@ from cli.harness import (
     saved_step,
     started,
     wait_until,
-    workers_of,
 )
 
 from rlexp.launch import pool
 from rlexp.runs.folder import find_runs
 from rlexp.training.loop import Trainer
 
+SLOW_TORCH = """
+import os, time
+os.mkdir("importing")
+while os.path.exists("importing"):
+    time.sleep(0.01)
+time.sleep(0.3)
+os._exit(0)
+"""
 COUNTING = """
 from rlexp.algos.dqn import DQN
 built = []
@@ -52,22 +59,21 @@ def test_an_interrupted_sweep_loses_nothing(cli, capfd):
     assert_same_run("s/seed=1", "whole")
 
 
-def spawn_workers():
+def spawn_workers_with_a_slow_torch():
+    Path("slow").mkdir()
+    Path("slow/torch.py").write_text(SLOW_TORCH)
+    sys.path.insert(0, str(Path("slow").resolve()))
     pool._start_method = lambda jobs: "spawn"
 
 
-def test_ctrl_c_while_workers_are_still_importing(cli, capfd):
-    with started(f"{SMOKE} -m steps=1e9 seed=0 hydra.sweep.dir=s", spawn_workers) as process:
-
-        def has_a_worker_past_pythons_start():
-            return any(worker.num_threads() > 1 for worker in workers_of(process))
-
-        wait_until(has_a_worker_past_pythons_start)
-        time.sleep(0.2)
+def test_ctrl_c_while_a_worker_is_still_importing(cli, capfd):
+    with started(f"{SMOKE} -m hydra.sweep.dir=s", spawn_workers_with_a_slow_torch) as process:
+        wait_until(Path("importing").exists)
         interrupt(process)
+        Path("importing").rmdir()
         process.join(180)
     assert process.exitcode == 130 and "Traceback" not in capfd.readouterr().err
-    assert find_runs(Path("s"))[0].info()["status"] in ("unstarted", "interrupted")
+    assert find_runs(Path("s"))[0].info()["status"] == "unstarted"
 
 
 def test_what_a_users_module_remembers_stays_out_of_the_next_job(cli):
