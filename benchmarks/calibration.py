@@ -24,7 +24,8 @@ from rlexp.analysis.statistics import FEWEST_SEEDS, Estimate, iqm, iqm_interval,
 
 METHODS, ACTIONS = ("dqn", "double_dqn", "dueling_dqn"), (11, 15, 25)
 RETURN, BOTH = ReportSettings(metrics=["return"]), ReportSettings(metrics=["return", "bias"])
-ADASTOP_ALPHA = 0.025  # it then errs 5% of the time, as we do; asked for 5%, it errs about 10%
+# By the most seeds: the alpha at which AdaStop errs about 5% of the time. At 0.05 it errs 8-10%.
+ADASTOP_ALPHA = {25: 0.02, 100: 0.015}
 Shape = tuple[int, int, int]  # methods, settings, seeds
 Draw = Callable[[Shape], np.ndarray]
 Report = list[Comparison]
@@ -171,9 +172,10 @@ def adastop(trials: int) -> Iterator[Row]:
         test = MultipleAgentsComparator(
             n=5, K=scores.shape[1] // 5, alpha=alpha, seed=rng.integers(2**31)
         )
+        scores = rng.permutation(scores)  # its thresholds depend on which agent comes first
         while not test.is_finished:
             seen = scores[:, : 5 * (test.k + 1)]
-            test.partial_compare({"baseline": seen[0], "method": seen[1]}, verbose=False)
+            test.partial_compare({"first": seen[0], "second": seen[1]}, verbose=False)
         return "equal" not in test.decisions.values(), 5 * test.k
 
     for most in (25, 100):
@@ -186,7 +188,7 @@ def adastop(trials: int) -> Iterator[Row]:
             row: Row = {"most seeds": str(most), "difference": str(size)}
             row |= {"found": any_difference(ours), "seeds": np.mean([c.seeds for [c] in ours])}
             found, seeds = zip(
-                *(theirs(d[:, 0] + effect, ADASTOP_ALPHA) for d in data), strict=True
+                *(theirs(d[:, 0] + effect, ADASTOP_ALPHA[most]) for d in data), strict=True
             )
             yield row | {"AdaStop found": percent(found), "AdaStop seeds": float(np.mean(seeds))}
 

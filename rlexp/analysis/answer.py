@@ -213,5 +213,7 @@ def next_step(needed: dict[Comparison, int], count: int, names: Names) -> Step |
         else f"{len(reached)} of them"
     )
     aim = f"settle {which}" if any(c.is_tested for c in reached) else "allow a first verdict"
-    advice = f"Undecided: {what}. About {plural(more, 'more seed')} a group should {aim}:"
-    return Step(advice, command(reached, total))
+    advice = f"Undecided: {what}. About {plural(more, 'more seed')} a group should {aim}"
+    if any(group.is_one_of_several_versions for c in reached for group in c.groups):
+        return Step(f"{advice}. Train each version from its own code, which is in RUN/source.")
+    return Step(f"{advice}:", command(reached, total))

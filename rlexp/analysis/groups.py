@@ -36,6 +36,10 @@ class Group:
     def config(self) -> Config:
         return self.runs[0].config
 
+    @property
+    def is_one_of_several_versions(self) -> bool:
+        return any(key.startswith(CODE) for key in self.setting)
+
     @cached_property
     def finished(self) -> list[RunResults]:
         return [run for run in self.runs if run.status == "finished"]

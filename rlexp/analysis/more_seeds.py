@@ -56,12 +56,14 @@ def _seeds_to_decide(c: Comparison, alpha: float) -> float:
 
 
 def command(comparisons: Iterable[Comparison], total: int) -> str:
-    """What brings their groups to `total` seeds."""
+    """What brings their groups to `total` seeds, where a command can."""
     groups = dict.fromkeys(group for c in comparisons for group in c.groups)
+    if total > MOST_SEEDS or any(group.is_one_of_several_versions for group in groups):
+        return ""
     short = [group for group in groups if len(group.runs) - group.unfinished < total]
     by_folder = split(short, lambda group: group.runs[0].seeding or group.runs[0].path)
     commands = (_command(alike, total) for alike in by_folder.values())
-    return printable("; ".join(commands)) if total <= MOST_SEEDS else ""
+    return printable("; ".join(commands))
 
 
 def _command(groups: list[Group], total: int) -> str:

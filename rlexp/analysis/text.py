@@ -31,7 +31,8 @@ def number(value: float, scale: float | None = None) -> str:
         return NOTHING
     scale = abs(scale or value) or 100
     if not 1e-4 <= scale < 1e9:
-        return f"{value:.3g}"
+        digits = 3 + max(0, math.ceil(math.log10(abs(value) / scale))) if value else 3
+        return f"{value:z.{digits}g}"
     return f"{value:z.{max(0, 2 - math.floor(math.log10(scale)))}f}"
 
 

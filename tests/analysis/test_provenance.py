@@ -89,3 +89,10 @@ def test_a_missing_bias_has_its_reason(sweep):
     assert sweep.analyse().cautions == [
         "pendulum: the bias of dqn wasn't measured: the env can't go past its time limit."
     ]
+
+
+def test_no_command_offers_todays_code_for_another_version(sweep):
+    sweep.add("mellow", info=OLD)
+    sweep.add("mellow", info=NEW)
+    step = sweep.analyse().next_step
+    assert "from its own code" in step.advice and not step.command
