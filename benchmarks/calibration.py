@@ -2,6 +2,7 @@
 
     python benchmarks/calibration.py fixed [--trials 2000]    # a set number of seeds
     python benchmarks/calibration.py auto                     # seed=auto
+    python benchmarks/calibration.py failures                 # a method that fails now and then
     python benchmarks/calibration.py adastop                  # needs: pip install adastop
 
 Simulated results go through the report's own grouping, tests and rule for adding seeds.
@@ -164,6 +165,22 @@ def _auto_row(draw: Draw, trials: int) -> Row:
     }
 
 
+def failures(trials: int) -> Iterator[Row]:
+    """Both score 200 ± 1, but some of the method's seeds score 20. The margin is 10."""
+    settings, effect = ReportSettings(metrics=["return"], margin=10), np.zeros((2, 1))
+    for rate in (0.1, 0.2, 0.3):
+
+        def draw(shape: Shape, rate: float = rate) -> np.ndarray:
+            fails = rng.random(shape) < np.array([0, rate])[:, None, None]
+            return 200 + rng.normal(size=shape) - 180 * fails
+
+        row: Row = {"seeds that fail": f"{rate:.0%}"}
+        for name, seeds in {"5 seeds": 5, "10 seeds": 10, "30 seeds": 30, "seed=auto": 100}.items():
+            found = reports(draw, effect, seeds, trials, settings, auto=name == "seed=auto")
+            row[name] = percent([c.verdict == "equivalent" for [c] in found])
+        yield row
+
+
 def adastop(trials: int) -> Iterator[Row]:
     """Both get the same normal data, and at most 25 or 100 seeds."""
     from adastop import MultipleAgentsComparator
@@ -194,7 +211,7 @@ def adastop(trials: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (fixed, auto, adastop)}
+    tables = {table.__name__: table for table in (fixed, auto, failures, adastop)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables, nargs="?", default="fixed")
     parser.add_argument("--trials", type=int, default=2000)

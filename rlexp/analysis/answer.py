@@ -11,7 +11,7 @@ from rlexp.analysis.groups import EnvStudy, split
 from rlexp.analysis.more_seeds import MOST_SEEDS, command
 from rlexp.analysis.names import Names
 from rlexp.analysis.statistics import FEWEST_SEEDS, mean_interval
-from rlexp.analysis.text import listing, number, plural, with_interval
+from rlexp.analysis.text import listing, number, plural, scale_of, with_interval
 
 MOST_SENTENCES = 3
 _VERDICTS = ("higher", "lower", "equivalent")
@@ -26,6 +26,16 @@ _PHRASES = {  # for each of those verdicts
         "overestimate{s} more than",
         "overestimate{s} less than",
         "overestimate{s} about as much as",
+    ),
+    "underestimate": (
+        "underestimate{s} less than",
+        "underestimate{s} more than",
+        "underestimate{s} about as much as",
+    ),
+    "opposite": (
+        "overestimate{s}, unlike",
+        "underestimate{s}, unlike",
+        "{has} about the same bias as",
     ),
     "q_above_zero_share": (
         "predict{s} an impossible value more often than",
@@ -43,6 +53,7 @@ _PHRASES = {  # for each of those verdicts
 class Step(NamedTuple):
     advice: str
     command: str = ""
+    otherwise: str = ""
 
 
 def answer(
@@ -53,12 +64,14 @@ def answer(
     by_measure = split(comparisons, _measure).values()
     findings = {metrics.label(alike[0].metric): _finding(alike, names) for alike in by_measure}
     found = [text for text in findings.values() if text]
+    failures = list(_divergence(studies, names))
     if not found:
-        return list(_nothing_decided(comparisons, names))
+        return [f"{text}." for text in (*failures, *_nothing_decided(comparisons, names))]
     if len(studies) == 1:
         found[0] = f"On {names(studies[0].name)}, {found[0]}"
-    elif across and len(across[-1].iqm) > 2:
+    elif across and len(across[-1].iqm) > 2 and not failures:
         found.insert(0, _leader(across[-1], names))
+    found = [*failures, *found]
     if len(found) == 1:
         seeds = _span([c.seeds for c in comparisons if c.is_decided])
         found.append(f"This rests on {seeds} seeds of each")
@@ -67,6 +80,17 @@ def answer(
         found[MOST_SENTENCES - 1] += f"; the table has the verdicts on {listing(rest)}"
     # A name keeps its case, even at the start of a sentence.
     return [re.sub("^the gap", "The gap", text) + "." for text in found[:MOST_SENTENCES]]
+
+
+def _divergence(studies: list[EnvStudy], names: Names) -> Iterator[str]:
+    runs = [run for study in studies for group in study.groups for run in group.runs]
+    counts = [
+        f"{count} of {names(method)}'s {len(own)} runs"
+        for method, own in split(runs, lambda run: run.method).items()
+        if (count := sum(run.diverged for run in own))
+    ]
+    if counts:
+        yield f"Training diverged in {listing(counts)}"
 
 
 def _measure(c: Comparison) -> str:
@@ -100,9 +124,8 @@ def _clause(alike: list[Comparison], every: list[Comparison], names: Names) -> s
         subjects, where = listing(list(places)), next(iter(places.values()))
     else:
         subjects, where = listing([f"{m} ({place})" for m, place in places.items()]), ""
-    kind = _measure(first)
-    if kind == "bias" and all(min(c.method_value, c.baseline_value) > 0 for c in alike):
-        kind = "overestimate"
+    kinds = set(map(_kind, alike))
+    kind = kinds.pop() if len(kinds) == 1 else "other"
     one = len(places) == 1
     verb = _PHRASES.get(kind, _PHRASES["other"])[_VERDICTS.index(first.verdict)].format(
         s="s" if one else "", has="has" if one else "have", label=metrics.label(first.metric)
@@ -110,10 +133,27 @@ def _clause(alike: list[Comparison], every: list[Comparison], names: Names) -> s
     baselines = {c.baseline for c in alike}
     baseline = names.in_prose(first.baseline) if len(baselines) == 1 else "the baseline"
     clause = " ".join(filter(None, [subjects, verb, baseline, where]))
-    if len({(c.method, c.env) for c in every}) > 1 or not first.differs:
+    if len({(c.method, c.env) for c in every}) > 1:
         return clause
+    if not first.differs:
+        return f"{clause}, to within {_span([c.margin for c in alike])}"
+    if first.metric == "bias" and kind in ("opposite", "other"):
+        ours, theirs = (
+            _span([c.method_value for c in alike]),
+            _span([c.baseline_value for c in alike]),
+        )
+        return f"{clause} (a bias of {ours} against {theirs})"
     gaps = _span([abs(c.difference.value) for c in alike])
-    return f"{clause}, by {gaps}" + " in average return while learning" * (kind == "auc")
+    return f"{clause}, by {gaps}" + f" in {metrics.in_prose(kind)}" * (kind == "auc")
+
+
+def _kind(c: Comparison) -> str:
+    """A lower bias is no virtue once it is below 0."""
+    if c.metric != "bias":
+        return _measure(c)
+    return ("underestimate", "opposite", "overestimate")[
+        (c.method_value > 0) + (c.baseline_value > 0)
+    ]
 
 
 def _where(
@@ -140,7 +180,7 @@ def _place(c: Comparison, with_env: bool, names: Names) -> str:
 
 def _span(values: Sequence[float]) -> str:
     ends = (min(values), max(values))
-    shown = (str(end) if isinstance(end, int) else number(end, ends[1]) for end in ends)
+    shown = (str(end) if isinstance(end, int) else number(end, max(map(abs, ends))) for end in ends)
     return " to ".join(dict.fromkeys(shown))
 
 
@@ -150,6 +190,8 @@ def _leader(across: AcrossEnvs, names: Names) -> str:
     feat = "learns fastest" if across.metric == "auc" else "ends with the highest return"
     lead = "ahead of" if is_clear else "but not clearly ahead of"
     envs = f"Over the {len(across.ranges)} envs together"
+    if across.left_out:
+        envs += f", which leaves out {listing(list(map(names.in_prose, across.left_out)))}"
     return f"{envs}, {names.in_prose(best)} {feat}, {lead} {names.in_prose(second)}"
 
 
@@ -157,16 +199,22 @@ def _nothing_decided(comparisons: list[Comparison], names: Names) -> Iterator[st
     differences = [c for c in comparisons if not c.trend]
     tested = [c for c in differences if c.is_tested]
     yield (
-        "No difference from the baseline is established yet."
+        "These seeds can't tell the methods apart yet"
         if tested
-        else f"There is no verdict yet: that takes {FEWEST_SEEDS} seeds of each method."
+        else f"There is no verdict yet: that takes {FEWEST_SEEDS} seeds of each method"
     )
     c = min(tested, key=lambda c: c.p) if tested else differences[0]
-    method, baseline = map(names.in_prose, (c.method, c.baseline))
+    _, low, high = c.difference
+    scale = scale_of(c.difference)
+    interval = (
+        f"; the true difference may be anywhere from {number(low, scale)} to {number(high, scale)}"
+    )
     yield (
-        f"{'The strongest hint' if tested else 'So far'}: {_place(c, True, names)}, the "
-        f"{metrics.label(c.metric)} of {method} less that of {baseline} is "
-        f"{with_interval(c.difference)}."
+        f"So far, {_place(c, True, names)}, the {metrics.in_prose(c.metric)} is "
+        f"{number(c.method_value, scale)} for {names.in_prose(c.method)} and "
+        f"{number(c.baseline_value, scale)} for {names.in_prose(c.baseline)}"
+        + interval
+        * (low < high)
     )
 
 
@@ -188,32 +236,27 @@ def _without_comparisons(studies: list[EnvStudy], names: Names) -> Iterator[str]
 
 
 def next_step(needed: dict[Comparison, int], count: int, names: Names) -> Step | None:
-    """What is undecided among `count` comparisons, and how to decide the nearer half of it."""
+    """What is undecided among `count` comparisons, and how to decide the nearest of them."""
     if not needed:
         return None
-    total = sorted(needed.values())[(len(needed) - 1) // 2]
-    reached = [c for c, seeds in needed.items() if seeds <= total]
-    if len(needed) == 1:
-        [c] = needed
-        place = f"along {names.setting(c)}" if c.trend else _place(c, True, names)
-        who = " against ".join(map(names.in_prose, (c.method, c.baseline)))
-        what = f"{who} in {metrics.label(c.metric)} {place}"
-    else:
-        labels = list(dict.fromkeys(metrics.label(c.metric) for c in needed))
-        what = f"{len(needed)} of {count} comparisons, on {listing(labels)}"
+    c, total = min(needed.items(), key=lambda item: item[1])
+    labels = list(dict.fromkeys(metrics.label(other.metric) for other in needed))
+    who = " against ".join(map(names.in_prose, (c.method, c.baseline)))
+    place = f"along {names.setting(c)}" if c.trend else _place(c, True, names)
+    what = f"{who} in {metrics.label(c.metric)} {place}"
+    advice = f"Undecided: {what}. It"
+    if len(needed) > 1:
+        advice = f"Undecided: {len(needed)} of {count} comparisons, on {listing(labels)}. "
+        advice += f"The nearest, {what}," if c.is_tested else "A first verdict"
     if total > MOST_SEEDS:
-        remedy = f"That would take over {MOST_SEEDS:,} seeds: choose a wider report.margin."
-        return Step(f"Undecided: {what}. {remedy}")
-    more = total - min(c.seeds for c in reached)
-    which = (
-        "it"
-        if len(needed) == 1
-        else "them"
-        if reached == list(needed)
-        else f"{len(reached)} of them"
-    )
-    aim = f"settle {which}" if any(c.is_tested for c in reached) else "allow a first verdict"
-    advice = f"Undecided: {what}. About {plural(more, 'more seed')} a group should {aim}"
-    if any(group.is_one_of_several_versions for c in reached for group in c.groups):
+        return Step(f"{advice} would take over {MOST_SEEDS:,} seeds: choose a wider report.margin.")
+    advice += f" needs {'roughly ' * c.is_tested}{plural(total - c.seeds, 'more seed')} a group"
+    if any(group.is_one_of_several_versions for group in c.groups):
         return Step(f"{advice}. Train each version from its own code, which is in RUN/source.")
-    return Step(f"{advice}:", command(reached, total))
+    seeding, otherwise = c.groups[0].runs[0].seeding, ""
+    if seeding and not seeding.max_seeds:
+        otherwise = "With seed=auto in place of the range, it goes on until all is decided. "
+    elif seeding and c.seeds == seeding.max_seeds:
+        otherwise = f"The sweep stopped at max_seeds={c.seeds}. "
+    otherwise += "Fewer report.metrics or a wider report.margin take fewer seeds."
+    return Step(f"{advice}:", command([c], total), otherwise)

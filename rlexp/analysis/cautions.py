@@ -3,19 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rlexp.analysis.comparisons import SEEDS_FOR_EQUIVALENCE
+from rlexp.analysis.findings import Findings
 from rlexp.analysis.groups import EnvStudy, Group, Pair, comparable, split, varies
-from rlexp.analysis.metrics import label, merit
+from rlexp.analysis.metrics import RETURNS, label
 from rlexp.analysis.reading import CODE, LAST_EPISODES, RunResults
-from rlexp.analysis.text import listing, plural
+from rlexp.analysis.statistics import ALPHA
+from rlexp.analysis.text import listing, number, plural, printable
+from rlexp.analysis.units import VALUES
 
 _NAMES = ("label", "algo.name")
 
 
-def cautions(runs: list[RunResults], studies: list[EnvStudy], tested: Sequence[str]) -> list[str]:
+def cautions(findings: Findings) -> list[str]:
     """The gravest come first, since the page folds the rest away."""
+    studies, tested = findings.studies, findings.settings.metrics
     found = [
         *(text for study in studies for text in _about_divergence(study, tested)),
-        *_about_runs(runs),
+        *_about_looks(findings.runs),
+        *_about_runs(findings.runs),
+        *_about_margins(findings),
         *(text for study in studies for text in _about_env(study, tested)),
     ]
     return list(dict.fromkeys(found))
@@ -26,19 +33,36 @@ def _named(runs: list[RunResults]) -> str:
 
 
 def _about_divergence(study: EnvStudy, tested: Sequence[str]) -> Iterator[str]:
-    unranked = [label(m) for m in map(study.metric, tested) if merit(m, 0) is None]
+    unranked = [label(m) for m in map(study.metric, tested) if m not in RETURNS]
     for group in study.groups:
         if group.diverged:
             yield (
                 f"{study.name}: {len(group.diverged)} of {plural(len(group.runs), 'seed')} of "
-                f"{group.name} diverged ({_named(group.diverged)}). Each counts as the worst "
-                "result of any run that it is compared with."
+                f"{group.name} diverged ({_named(group.diverged)}). Each counts as an "
+                "untrained policy, or as the worst run if that is lower."
                 + (f" It gets no verdict on {listing(unranked)}." if unranked else "")
             )
 
 
-def _about_runs(runs: list[RunResults]) -> Iterator[str]:
-    finished = [run for run in runs if run.status == "finished"]
+def _about_margins(findings: Findings) -> Iterator[str]:
+    if findings.margins_differ:
+        yield "These sweeps have different margins, so the default is used. Choose with --margin."
+    equivalent = [c for c in findings.comparisons if c.verdict == "equivalent" and not c.trend]
+    for c in equivalent:
+        if c.p_holm < ALPHA:
+            yield (
+                f"{c.env}: {c.method} does differ from {c.baseline} in {label(c.metric)} "
+                f"({number(c.method_value)} against {number(c.baseline_value)}), but by less than "
+                f"the margin of {number(c.margin)}. Each measure can have a margin of its own."
+            )
+    if equivalent and (fewest := min(c.seeds for c in equivalent)) < SEEDS_FOR_EQUIVALENCE:
+        yield (
+            f"An “equivalent” rests on only {fewest} seeds, which can all miss a failure that "
+            f"strikes up to {1 - ALPHA ** (1 / fewest):.0%} of seeds. Add seeds to rule that out."
+        )
+
+
+def _about_looks(runs: list[RunResults]) -> Iterator[str]:
     for seeding in dict.fromkeys(run.seeding for run in runs):
         if seeding and seeding.extended_from:
             yield (
@@ -47,6 +71,16 @@ def _about_runs(runs: list[RunResults]) -> Iterator[str]:
                 "These verdicts allow for the earlier looks, but each report that is read is "
                 "another chance of a false one."
             )
+        if seeding and seeding.changed:
+            yield (
+                f"This sweep has been looked at before, and then changed by "
+                f"{printable(' '.join(map(str, seeding.changed)))}. "
+                "The verdicts don't allow for that."
+            )
+
+
+def _about_runs(runs: list[RunResults]) -> Iterator[str]:
+    finished = [run for run in runs if run.status == "finished"]
     if untrained := [run for run in finished if not run.updated]:
         yield (
             f"{plural(len(untrained), 'run')} never updated, since the budget ended before "
@@ -87,17 +121,18 @@ def _about_env(study: EnvStudy, tested: Sequence[str]) -> Iterator[str]:
     if "auc" in tested and cut and any(group.values("auc") for group in study.groups):
         spans = listing([f"{span:,}" for span in sorted(cut)])
         yield (
-            f"{study.name}: the runs differ in length, so AUC covers only the first {spans} steps, "
-            "which all of them reached. A budget in steps makes it cover them whole."
+            f"{study.name}: AUC covers only the first {spans} steps, since some run's last episode "
+            "ended there."
         )
     for pair in study.pairs:
         if hidden := _hidden_differences(pair):
             first, second = map(study.contender, pair)
-            yield f"{study.name}: {first} and {second} also differ in {hidden}."
+            yield f"{study.name}: {first} and {second} also differ in {hidden}.{_why(pair)}"
     if study.crossed:
         yield from _hidden_changes(study)
     yield from _about_code(study)
-    yield from _about_values(study)
+    if set(tested) & set(VALUES):
+        yield from _about_values(study)
 
 
 def _about_code(study: EnvStudy) -> Iterator[str]:
@@ -126,6 +161,15 @@ def _about_values(study: EnvStudy) -> Iterator[str]:
                 f"{study.name}: no verdict on bias or other values between {pair.group.name} and "
                 f"{pair.baseline.name}, since their units differ ({ours} against {theirs})."
             )
+
+
+def _why(pair: Pair) -> str:
+    ours, theirs = (group.config.get("algo.agent") for group in pair)
+    return (
+        ""
+        if ours == theirs
+        else " Each algorithm has its own preset; a key that you type holds for both."
+    )
 
 
 def _hidden_differences(pair: Pair) -> str:

@@ -22,6 +22,8 @@ from rlexp.analysis.statistics import (
     wins,
 )
 
+SEEDS_FOR_EQUIVALENCE = 15  # with these, a failure of one seed in five shows 96% of the time
+
 
 @dataclass
 class Trend:
@@ -102,6 +104,9 @@ class Comparison:
         return 1 - rare
 
     def p_within_margin(self) -> float:
+        """A few seeds that agree may only have missed a failure, so seed=auto goes on."""
+        if self.diverged or self.look.seeds < min(SEEDS_FOR_EQUIVALENCE, self.look.among[-1]):
+            return 1.0
         tie = self.chance_of_a_tie
         return self.welch.p_within(self.margin) if tie is None else tie**self.seeds
 
@@ -156,8 +161,7 @@ def compare(studies: list[EnvStudy], settings: ReportSettings) -> list[Compariso
 
 
 def _can_compare(pair: Pair, metric: str) -> bool:
-    """A measure with no worst value can't count a diverged seed against its method."""
-    fair = merit(metric, 0) is not None or not any(group.diverged for group in pair)
+    fair = all(group.is_fair_on(metric) for group in pair)
     _, used = _look(list(pair))
     return fair and comparable(pair, metric) and all(g.by_seed(metric, used) for g in pair)
 

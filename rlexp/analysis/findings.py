@@ -23,6 +23,7 @@ class Findings:
     ) -> None:
         found = [run.path for folder in folders for run in find_runs(folder)]
         self.plan = read_plan(folders, found)
+        self.margins_differ = len(self.plan.margins) > 1 and "margin" not in asked
         self.settings = chosen = _layered(self.plan.wishes, asked)
         tested_columns = [name for name in chosen.metrics if is_column(name)]
         self.columns = list(dict.fromkeys([*tested_columns, *chosen.columns]))

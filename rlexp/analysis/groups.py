@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from rlexp.analysis.metrics import TRAIN_COLUMN, is_column
+from rlexp.analysis.metrics import RETURNS, TRAIN_COLUMN, is_column
 from rlexp.analysis.plan import Plan, Seeding
 from rlexp.analysis.reading import CODE, Config, RunResults, Value
 from rlexp.analysis.units import VALUES
@@ -74,6 +74,10 @@ class Group:
         if first is None or first >= len(self.runs):
             return scores
         return {run.seed: scores[run.seed] for run in self.runs[:first] if run.seed in scores}
+
+    def is_fair_on(self, metric: str) -> bool:
+        """Only a return has a worst value. On the rest, just the lucky seeds would be left."""
+        return metric in RETURNS or not self.diverged
 
     def values(self, metric: str) -> list[float]:
         return list(self.by_seed(metric).values())

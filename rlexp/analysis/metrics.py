@@ -20,6 +20,10 @@ def is_column(name: str) -> bool:
     return name != "return" and name not in BUILT_IN
 
 
+def is_in_reward(name: str) -> bool:
+    return not is_column(name) and name != "q_above_zero_share"
+
+
 def key(metric: str) -> str:
     """As the CSV files spell it."""
     return metric.removeprefix(TRAIN_COLUMN)
@@ -27,6 +31,10 @@ def key(metric: str) -> str:
 
 def label(metric: str) -> str:
     return BUILT_IN.get(metric, key(metric))
+
+
+def in_prose(metric: str) -> str:
+    return "average return while learning" if metric == "auc" else label(metric)
 
 
 def title(metric: str) -> str:

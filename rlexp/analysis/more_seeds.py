@@ -47,10 +47,10 @@ def _seeds_to_decide(c: Comparison, alpha: float) -> float:
     """For an 80% chance of a verdict, if the difference and the spread are as they now seem."""
     later = 2 * c.look.among[-1]
     level = Look(later, (*c.look.among, later)).level(alpha)
-    if (tie := c.chance_of_a_tie) is not None:
+    if (tie := c.chance_of_a_tie) is not None and not c.diverged:
         return math.log(level) / math.log(tie)
     # The interval has to get clear of 0, or else inside the margin.
-    room = max(abs(c.welch.value), c.margin - abs(c.welch.value))
+    room = max(abs(c.welch.value), 0 if c.diverged else c.margin - abs(c.welch.value))
     z = -ndtri(level / 2)
     return c.seeds * ((z + ndtri(POWER)) * c.welch.error / room) ** 2 if room else math.inf
 

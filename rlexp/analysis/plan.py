@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rlexp.analysis.settings import DEFAULT_MARGIN
 from rlexp.runs.folder import read_mapping
 
 
@@ -16,40 +17,48 @@ class Seeding:
     max_seeds: int | None = None  # with seed=auto
     looks: tuple[int, ...] = ()  # the seed counts at which verdicts are, or once were, given
     extended_from: tuple[int, ...] = ()  # its seed count each time that it was given more
+    changed: tuple[str, ...] = ()  # what a resume changed once there were results
 
 
 @dataclass
 class Plan:
     names: list[str] = field(default_factory=list)
     varied: list[str] = field(default_factory=list)
-    jobs: dict[Path, Seeding] = field(default_factory=dict)
+    jobs: list[Path] = field(default_factory=list)
+    seedings: dict[Path, Seeding] = field(default_factory=dict)  # by run
     wishes: dict[str, Any] = field(default_factory=dict)  # the report's settings
+    margins: list[Any] = field(default_factory=list)  # each one that some sweep has
 
-    def add(self, folder: Path) -> None:
+    def add(self, folder: Path, is_whole: bool) -> None:
+        """Even for a few of a sweep's runs, it matters how often they were looked at."""
         sweep = read_mapping(folder / "sweep.json")
-        self.names += [sweep["name"]] if sweep.get("name") else []
-        self.varied += sweep.get("varied") or []
-        counts = [tuple(sweep.get(key) or ()) for key in ("looks", "extended_from")]
-        seeding = Seeding(folder, sweep.get("max_seeds"), *counts)
-        self.jobs |= {(folder / name).resolve(): seeding for name in sweep.get("runs") or []}
-        for key, wish in (sweep.get("report") or {}).items():
+        past = [tuple(sweep.get(key) or ()) for key in ("looks", "extended_from", "changed")]
+        jobs = [(folder / name).resolve() for name in sweep.get("runs") or []]
+        self.seedings |= dict.fromkeys(jobs, Seeding(folder, sweep.get("max_seeds"), *past))
+        if is_whole:
+            self.names += [sweep["name"]] if sweep.get("name") else []
+            self.varied += sweep.get("varied") or []
+            self.jobs += jobs
+            self._add_wishes(sweep.get("report") or {})
+
+    def _add_wishes(self, wishes: dict[str, Any]) -> None:
+        for key, wish in wishes.items():
             earlier = self.wishes.get(key)
             if isinstance(earlier, list) and isinstance(wish, list):
                 self.wishes[key] = [*earlier, *(item for item in wish if item not in earlier)]
             elif wish and not earlier:
                 self.wishes[key] = wish
+        if (margin := wishes.get("margin", DEFAULT_MARGIN)) not in self.margins:
+            self.margins.append(margin)
+        if len(self.margins) > 1:  # or the order of the folders would decide verdicts
+            self.wishes["margin"] = DEFAULT_MARGIN
 
 
 def read_plan(folders: Sequence[Path], runs: Sequence[Path]) -> Plan:
-    """From the sweeps that hold `runs`, as far as they lie within `folders`."""
-    plan = Plan()
-    parents = {
-        parent.resolve(): parent
-        for run in runs
-        for parent in run.parents
-        if any(map(parent.is_relative_to, folders))
-    }
-    for parent in parents.values():
+    """From the sweeps that hold `runs`."""
+    plan, roots = Plan(), [folder.resolve() for folder in folders]
+    as_typed = {parent.resolve(): parent for run in runs for parent in run.parents}
+    for parent in dict.fromkeys(parent for run in runs for parent in run.resolve().parents):
         if (parent / "sweep.json").exists():
-            plan.add(parent)
+            plan.add(as_typed.get(parent, parent), any(map(parent.is_relative_to, roots)))
     return plan

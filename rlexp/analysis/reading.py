@@ -77,13 +77,13 @@ def read_runs(
     found: Sequence[Path], plan: Plan, columns: Sequence[str], q_traces: bool = True
 ) -> list[RunResults]:
     """Those of sweeps first, in job order. `q_traces` are most of the work, and only drawn."""
-    as_typed = {job: seeding.folder for job, seeding in plan.jobs.items()}
+    as_typed = {job: job for job in plan.jobs}
     as_typed |= {path.resolve(): path for path in found}
     top = os.path.commonpath([path.parent for path in as_typed])
     runs = []
     for path, typed in as_typed.items():
         name = printable(path.relative_to(top).as_posix())
-        runs.append(run := RunResults(name, "damaged", path=typed, seeding=plan.jobs.get(path)))
+        runs.append(run := RunResults(name, "damaged", path=typed, seeding=plan.seedings.get(path)))
         _read_run(run, path, plan.varied, columns, q_traces)
     return runs
 

@@ -92,7 +92,7 @@ class Analysis(Findings):
         self.needed = seeds_needed(self.comparisons)
         self.answer = answer(self.studies, self.comparisons, self.across, self.names)
         self.next_step = next_step(self.needed, len(self.comparisons), self.names)
-        self.cautions = cautions(self.runs, self.studies, tested)
+        self.cautions = cautions(self)
         self.summary_table = tables.summary_table(
             self.studies, self.summaries, self.keys, tested, self.names
         )
@@ -108,7 +108,9 @@ class Analysis(Findings):
             yield estimator_chart(canvas)
 
     def write_tables(self, out: Path) -> None:
-        fresh(out / "summary.tex").write_text(self.summary_table.as_latex(), encoding="utf-8")
+        compared = tables.comparison_table(self.comparisons, {}, self.names)
+        for stem, table in {"summary": self.summary_table, "comparisons": compared}.items():
+            fresh(out / f"{stem}.tex").write_text(table.as_latex(), encoding="utf-8")
         files = {
             "summary.csv": exports.summary_rows(self.summaries, self.keys),
             "comparisons.csv": exports.comparison_rows(self.comparisons, self.needed),
@@ -153,7 +155,7 @@ class Analysis(Findings):
             f"The page has {plural(more, 'more line')}." if more else "",
             "\n".join(f"Warning: {caution}" for caution in self.cautions),
             "\n".join(self.answer),
-            "\n  ".join(filter(None, self.next_step or ())),
+            "\n".join(filter(None, self.next_step or ())),
         ]
         return "\n\n".join(filter(None, blocks))
 

@@ -1,17 +1,18 @@
 """One number for each seed and measure, such that groups can be compared fairly."""
 
-import math
 from collections.abc import Sequence
+from statistics import fmean
 
-from rlexp.analysis.groups import EnvStudy, Group, comparable
-from rlexp.analysis.metrics import ERRORS, RETURNS
+from rlexp.analysis.groups import EnvStudy, Group, comparable, split
+from rlexp.analysis.metrics import RETURNS
 from rlexp.analysis.reading import RunResults
 
 
 def score(study: EnvStudy) -> None:
     """Fills in each group's `span` and `scores`."""
     for rivals in _linked(study):
-        span = min((run.steps for group in rivals for run in group.finished), default=0)
+        areas = [run.area for group in rivals for run in group.finished if run.area]
+        span = int(min((area.steps[-1] for area in areas), default=0))
         for group in rivals:
             group.span, group.scores = span, {}
             for run in group.finished:
@@ -23,13 +24,12 @@ def score(study: EnvStudy) -> None:
 
 
 def _linked(study: EnvStudy) -> list[list[Group]]:
-    """The groups, gathered so that no comparison reaches from one gathering into another."""
-    gatherings = {group: [group] for group in study.groups}
-    for group, baseline in study.pairs:
-        if gatherings[group] is not gatherings[baseline]:
-            gatherings[baseline] += gatherings[group]
-            gatherings |= dict.fromkeys(gatherings[group], gatherings[baseline])
-    return [rivals for group, rivals in gatherings.items() if group is rivals[0]]
+    """All groups of the env, unless the budget was swept: then those of each budget."""
+    if not study.crossed:
+        return [study.groups]
+    budgets = split(study.groups, lambda g: (g.setting.get("steps"), g.setting.get("episodes")))
+    stay_apart = all(any({*pair} <= {*part} for part in budgets.values()) for pair in study.pairs)
+    return list(budgets.values()) if stay_apart else [study.groups]
 
 
 def _results(run: RunResults, span: int) -> dict[str, float]:
@@ -38,21 +38,17 @@ def _results(run: RunResults, span: int) -> dict[str, float]:
 
 
 def _count_divergence(rivals: Sequence[Group], span: int) -> None:
-    """A seed that diverged gets the worst result of any run. Leaving it out would be a reward."""
+    """A seed that diverged has no policy to show. Leaving it out would be a reward.
+
+    It gets the return of an untrained policy or, if that is lower, of the worst run.
+    """
+    curves = [run.curves.get("train_return") for group in rivals for run in group.runs]
+    starts = [curve.values[0] for curve in curves if curve]
+    untrained = [fmean(starts)] if starts else []
     so_far = [_results(run, span) for group in rivals for run in group.diverged]
     for metric in RETURNS:
-        seen = [value for group in rivals for value in group.values(metric)]
-        worst = min([*seen, *(results[metric] for results in so_far if metric in results)] or [0])
-        for group in rivals if seen else []:
-            _fill(group, metric, worst)
-    for metric in ERRORS:
-        for group in rivals:
-            if own := group.values(metric):
-                alike = [other for other in rivals if comparable([group, other], metric)]
-                worst = max(abs(value) for other in alike for value in other.values(metric))
-                _fill(group, metric, math.copysign(worst, sum(own)))
-
-
-def _fill(group: Group, metric: str, value: float) -> None:
-    for run in group.diverged:
-        group.scores.setdefault(metric, {})[run.seed] = value
+        if seen := [value for group in rivals for value in group.values(metric)]:
+            worst = min([*untrained, *seen, *(run[metric] for run in so_far if metric in run)])
+            for group in rivals:
+                failed = {run.seed: worst for run in group.diverged}
+                group.scores[metric] = group.by_seed(metric) | failed

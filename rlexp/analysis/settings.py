@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from rlexp.analysis.metrics import is_in_reward
 from rlexp.errors import UserError, suggest
 
 DEFAULT_MARGIN = "0.5sd"
@@ -93,8 +94,12 @@ class ReportSettings(BaseModel):
         return self
 
     def margin_for(self, name: str) -> Margin:
-        by_metric = self.margin if isinstance(self.margin, dict) else {name: self.margin}
-        return Margin.parse(by_metric.get(name, DEFAULT_MARGIN))
+        """A bare number is in units of reward, unless no such measure is tested."""
+        if isinstance(self.margin, dict):
+            return Margin.parse(self.margin.get(name, DEFAULT_MARGIN))
+        margin, in_reward = Margin.parse(self.margin), list(filter(is_in_reward, self.metrics))
+        fits = margin.unit or name in in_reward or not in_reward
+        return margin if fits else Margin.parse(DEFAULT_MARGIN)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

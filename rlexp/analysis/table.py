@@ -51,7 +51,7 @@ class Table:
         rows = [list(map(written, row, self.is_numeric)) for row in self.rows]
         alignment = "".join("r" if is_numeric else "l" for is_numeric in self.is_numeric)
         lines = [
-            r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals; the best mean is bold.",
+            r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals.",
             rf"\begin{{tabular}}{{{alignment or 'l'}}}",
             self._tabulate(rows, list(map(written, self.headings)), _BOOKTABS) if rows else "",
             r"\end{tabular}",

@@ -65,6 +65,7 @@ def _best(study: EnvStudy, metric: str, estimates: dict[Group, Estimate]) -> set
     for groups in study.contests.values():
         merits = {g: metrics.merit(metric, estimates[g].value) for g in groups}
         ranked = {g: merit for g, merit in merits.items() if merit is not None and g.values(metric)}
+        ranked = {group: merit for group, merit in ranked.items() if group.is_fair_on(metric)}
         if comparable(ranked, metric) and len(set(ranked.values())) > 1:
             top = max(ranked.values())
             winners |= {group for group, merit in ranked.items() if merit == top}
@@ -96,7 +97,7 @@ def comparison_table(
                 "verdict": Bold(c.verdict) if c.is_decided else c.verdict,
                 "difference": with_interval(c.difference, scale),
                 "margin": number(c.margin, scale) if c.is_tested else "",
-                "p": p_value(c.p_holm),
+                "corrected p": p_value(c.p_equivalent if c.verdict == "equivalent" else c.p_holm),
                 "P(better)": number(c.improvement, scale=1),
                 "seeds": str(c.seeds),
                 "more needed": _more(needed[c], c.seeds) if c in needed else "",
@@ -118,9 +119,9 @@ def across_table(results: list[AcrossEnvs], names: Names) -> Table:
         for method, iqm in across.iqm.items():
             cell = with_interval(iqm, scale=1)
             row = rows.setdefault(method, {"method": names(method)})
-            row[f"normalised {label}"] = Bold(cell) if math.isclose(iqm.value, top) else cell
+            row[f"IQM of normalised {label}"] = Bold(cell) if math.isclose(iqm.value, top) else cell
         for method, found in split(across.improvement.items(), lambda item: item[0][0]).items():
-            rows[method][f"P(better {label})"] = "; ".join(
+            rows[method][f"P(better {label}), mean over envs"] = "; ".join(
                 f"{with_interval(chance, scale=1)} against {names(baseline)}"
                 for (_, baseline), chance in found
             )

@@ -17,6 +17,8 @@ from rlexp.launch.resuming import prepare_resume
 from rlexp.launch.sweep_settings import MAX_SEEDS, is_of_the_sweep, sweep_settings, unswept
 from rlexp.runs.folder import RunFolder
 
+_MOVES_THE_GOAL = ("steps", "episodes", "report.metrics", "report.margin", "report.baseline")
+
 
 def resume_sweep(
     folder: Path, runs: Sequence[RunFolder], overrides: Sequence[str], imports: Sequence[str]
@@ -28,8 +30,11 @@ def resume_sweep(
     own = [o for o in overrides if o not in where and (is_of_the_sweep(o) or key_of(o) == "seed")]
     launch = _launcher(where, folder, composer)
     change = _checked_change(seeds.SweepFolder(folder), own, composer) if own else list
+    seen = any(run.info()["status"] == "finished" for run in runs)
     work = prepare_resume(runs, [o for o in overrides if o not in (*where, *own)], imports)
     work |= prepare_resume(change(), [], imports)
+    if seen and (changes := [o for o in overrides if key_of(o).startswith(_MOVES_THE_GOAL)]):
+        seeds.note_changes(folder, changes)
     return partial(seeds.run_rounds, folder, work, launch)
 
 

@@ -110,6 +110,15 @@ def _after_a_look(sweep: SweepFolder) -> dict[str, list[int]]:
     return past
 
 
+def note_changes(folder: Path, overrides: Sequence[str]) -> None:
+    """So that the report can say what was chosen after its results had been seen."""
+    if (folder / "sweep.json").exists():
+        sweep = SweepFolder(folder)
+        sweep.update(
+            changed=list(dict.fromkeys([*sweep.description.get("changed", []), *overrides]))
+        )
+
+
 def run_rounds(folder: Path, work: Work, launch: Launch) -> Results:
     """Runs `work`. With seed=auto, more rounds follow until all is decided or at `max_seeds`."""
     results = launch(work) if work else {}

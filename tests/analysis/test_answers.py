@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from analysis.synthetic import NOISE, write_episodes, write_sweep
+from analysis.synthetic import NOISE, Sweep, write_episodes, write_sweep
 from scipy import stats
 
 from rlexp.analysis.report import Analysis
@@ -108,14 +108,50 @@ def test_several_methods_on_several_envs(sweep):
     ]
 
 
-def test_with_nothing_decided_the_best_hint_has_its_interval(sweep):
+def test_with_nothing_decided_the_answer_gives_what_is_still_possible(sweep):
     sweep.add("dqn")
     sweep.add("ppo", NOISE + 1)
     assert sweep.analyse().answer == [
-        "No difference from the baseline is established yet.",
-        "The strongest hint: on Pendulum, the final return of PPO less that of DQN is "
-        "1.00 [-1.31, 3.31].",
+        "These seeds can't tell the methods apart yet.",
+        "So far, on Pendulum, the final return is 1.00 for PPO and 0.00 for DQN; the true "
+        "difference may be anywhere from -1.31 to 3.31.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "words"),
+    [
+        (3, -20, "TD3 underestimates, unlike DQN (a bias of -20.0 against 3.00)."),
+        (-3, -20, "TD3 underestimates more than DQN, by 17.0."),
+        (20, 3, "TD3 overestimates less than DQN, by 17.0."),
+    ],
+)
+def test_a_lower_bias_is_called_what_it_is(sweep, theirs, ours, words):
+    sweep.add("dqn", biases=NOISE + theirs)
+    sweep.add("td3", biases=NOISE + ours)
+    assert sweep.analyse().answer[0] == f"On Pendulum, {words}"
+
+
+def test_a_margin_that_hides_a_difference_or_rests_on_few_seeds_is_spelt_out(sweep):
+    sweep.add("dqn", biases=NOISE + 3)
+    sweep.add("td3", biases=NOISE + 9)
+    analysis = sweep.analyse(margin=10, metrics=["bias", "q_above_zero_share"])
+    assert "overestimates about as much as DQN, to within 10.0" in analysis.answer[0]
+    assert "does differ from dqn in bias (9.00 against 3.00)" in analysis.cautions[0]
+    assert "only 5 seeds" in analysis.cautions[1] and "45% of seeds" in analysis.cautions[1]
+    assert analysis.settings.margin_for("q_above_zero_share").unit == "sd"
+
+
+def test_the_order_of_sweeps_with_different_margins_doesnt_matter(tmp_path):
+    folders = [tmp_path / "a", tmp_path / "b"]
+    for folder, wishes in zip(folders, ({"margin": 50}, {}), strict=True):
+        sweep = Sweep(folder)
+        sweep.add("dqn", config={"env.name": folder.name})
+        sweep.add("ppo", NOISE + 9, config={"env.name": folder.name})
+        write_sweep(folder, sweep.runs, **wishes)
+    for analysis in (Analysis(folders), Analysis(folders[::-1])):
+        assert [c.verdict for c in analysis.comparisons] == ["higher"] * 2
+        assert "different margins" in analysis.cautions[0]
 
 
 def test_settings_of_one_method_are_named_in_brackets(sweep):

@@ -60,9 +60,10 @@ def test_a_method_gains_nothing_from_diverging_on_its_bad_seeds(sweep, ending):
     sweep.add("risky", scores[:12], info=ending)
     sweep.add("risky", scores[12:], scores[:8] + 20, first_seed=12)
     analysis = sweep.analyse()
-    returns, bias = analysis.comparisons
+    [returns] = analysis.comparisons  # the survivors' bias gets no verdict
     assert returns.method_value == pytest.approx((-10 * 12 + scores[12:].sum()) / 20)
-    assert returns.difference.value < 0 < bias.difference.value
+    assert returns.difference.value < 0
+    assert analysis.answer[0] == "Training diverged in 12 of risky's 20 runs."
     assert (returns.method_seeds, returns.diverged, returns.unfinished) == (20, 12, 0)
     assert "12 of 20 seeds of risky diverged (020; 021; 022 and 9 more)" in analysis.cautions[0]
 
@@ -73,6 +74,33 @@ def test_a_diverged_seed_is_no_better_than_it_was_when_it_stopped(sweep):
     write_episodes(sweep.runs[0], [5, 5])
     write_episodes(sweep.runs[1], [-70])
     assert means(sweep.analyse(), "auc") == [5, -70]
+
+
+@pytest.mark.parametrize("has_curves", [True, False])
+def test_divergence_costs_something_where_every_other_run_is_perfect(sweep, has_curves):
+    sweep.add("dqn", [200] * 30)
+    sweep.add("risky", [200] * 15)
+    sweep.add("risky", [0] * 15, first_seed=15, info=DIVERGED)
+    for folder in sweep.runs if has_curves else []:
+        write_episodes(folder, [20] + [200] * 19)
+    [c] = sweep.analyse(metrics=["return"], margin="5%").comparisons
+    assert (c.verdict, c.method_value) == (("lower", 110) if has_curves else ("inconclusive", 200))
+
+
+def test_a_trend_in_auc_is_over_one_span(sweep):
+    for lr, episodes in ((0.1, 20), (0.2, 80)):
+        for algo, slope in (("dqn", 1), ("ppo", 2)):
+            sweep.add(algo, config={"algo.lr": lr, "steps": None, "episodes": 9}, info={"steps": 1})
+            for folder, luck in zip(sweep.runs[-5:], NOISE, strict=True):
+                write_episodes(folder, slope * np.arange(episodes) + luck)
+    assert sweep.analyse(metrics=["auc"]).comparisons[-1].difference.value == pytest.approx(0)
+
+
+def test_episodes_left_unfinished_by_parallel_envs_cost_no_auc(sweep):
+    for algo, finished_episodes in (("dqn", 400), ("ppo", 350)):
+        sweep.add(algo, [0])
+        write_episodes(sweep.runs[-1], np.arange(finished_episodes))
+    assert means(sweep.analyse(), "auc") == [174.5, 174.5]
 
 
 def test_a_column_has_no_verdict_once_a_seed_has_diverged(sweep):

@@ -6,6 +6,7 @@ from analysis.synthetic import NOISE, write_sweep
 from scipy import stats
 
 from rlexp.analysis.more_seeds import next_round
+from rlexp.analysis.report import Analysis
 from rlexp.analysis.sequential import Look, crossing_chance, planned_looks
 
 LOOKS = tuple(planned_looks(100))
@@ -65,3 +66,10 @@ def test_a_round_under_way_is_not_peeked_at(sweep):
     analysis = sweep.analyse()
     assert [(c.seeds, c.difference.value) for c in analysis.comparisons] == [(6, 0)]
     assert analysis.next_step.command.endswith(sweep.folder.name)  # a plain resume
+
+
+def test_some_runs_of_a_sweep_are_still_judged_by_its_looks(sweep):
+    sweep.add("dqn")
+    sweep.add("ppo", NOISE + 2.6)
+    write_sweep(sweep.folder, sweep.runs, seeding=AUTO)
+    assert [c.verdict for c in Analysis(sweep.runs).comparisons] == ["inconclusive"]

@@ -60,9 +60,9 @@ def test_seeds_go_only_where_a_comparison_is_undecided(cli, rounds):
     assert "looked at before, with 10 seeds" in analysis().cautions[0]
 
 
-def test_a_margin_ends_the_rounds(cli, rounds):
+def test_a_margin_ends_the_rounds_once_a_failure_would_have_shown(cli, rounds):
     cli(f"{SWEEP} algo=dqn,double_dqn seed=auto report.margin=10 report.metrics=return,auc")
-    assert (rounds, analysis().comparisons[0].verdict) == ([10], "equivalent")
+    assert (seeds()["dqn"], analysis().comparisons[0].verdict) == (15, "equivalent")
     assert analysis().settings.metrics == ["return", "auc"]
 
 
@@ -89,6 +89,12 @@ def test_the_reports_own_command_adds_the_seeds(cli, rounds):
     found = analysis()
     assert [(c.verdict, c.look.among) for c in found.comparisons] == [("equivalent", (5, total))]
     assert "looked at before, with 5 seeds" in found.cautions[0]
+
+
+def test_a_margin_chosen_after_the_results_is_owned_up_to(cli, rounds):
+    cli(f"{SWEEP} algo=dqn,double_dqn 'seed=range(5)'")
+    cli("resume s report.margin=9 report.width=4")
+    assert "and then changed by report.margin=9." in analysis().cautions[0]
 
 
 def test_a_sweep_with_set_seeds_can_go_on_by_itself(cli, rounds):

@@ -47,4 +47,6 @@ def across_charts(canvas: Canvas, results: list[AcrossEnvs]) -> Iterator[Chart]:
     if chances:
         caption = f"That a run beats one of the baseline on a random env, {_INTERVALS}."
         figure = draw_forests(canvas, [Forest("", chances)], mark=0.5)
+        for axes in figure.axes:
+            axes.set_xlim(-0.03, 1.03)
         yield Chart("across_improvement", "Probability of improvement", caption, figure)

@@ -13,11 +13,12 @@ from rlexp.analysis.comparisons import Comparison
 from rlexp.analysis.figures.layout import CHARACTER, Canvas, Chart, height_of, set_ticks, wrap
 from rlexp.analysis.groups import EnvStudy, comparable, split
 from rlexp.analysis.statistics import Estimate
-from rlexp.analysis.style import COLOURS, GREY
+from rlexp.analysis.style import GREY
 from rlexp.analysis.summaries import Summaries
 
 COLUMN, NARROWEST_COLUMN, WIDEST_NAME = 24, 11, 30  # ems
 MOST_ROWS = 60
+INK = "#44546A"  # no method has this colour
 
 
 class Point(NamedTuple):
@@ -136,12 +137,12 @@ def _draw_points(
     rows = np.array([names.index(name) for name in points])
     value, low, high = np.array([point.estimate for point in points.values()]).T
     margins = np.array([point.margin or math.nan for point in points.values()])
-    faces = [COLOURS[1] if point.filled else "white" for point in points.values()]
+    faces = [INK if point.filled else "white" for point in points.values()]
     across = axes.get_yaxis_transform()
     axes.hlines(range(len(names)), 0, 1, transform=across, color="#E8E8E8", linewidth=0.8)
     axes.hlines(rows, -margins, margins, color="#DDDDDD", linewidth=9)
-    axes.hlines(rows, low, high, color=COLOURS[1])
-    axes.scatter(value, rows, s=30, facecolors=faces, edgecolors=COLOURS[1], zorder=3)
+    axes.hlines(rows, low, high, color=INK)
+    axes.scatter(value, rows, s=30, facecolors=faces, edgecolors=INK, zorder=3)
     axes.set(yticks=[], ylim=(len(names) - 0.2, -0.8))
     if mark is not None:
         axes.axvline(mark, color=GREY, linewidth=0.8, linestyle="--")

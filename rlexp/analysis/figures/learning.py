@@ -110,8 +110,8 @@ def _draw(axes: Axes, curves: Curves, look: Look, shade: float) -> None:
         axes.plot(steps, mean, color=look.colour, linestyle=":", linewidth=1.2)
     steps, mean, margin = steps[complete], mean[complete], margin[complete]
     axes.fill_between(steps, mean - margin, mean + margin, color=look.colour, alpha=shade, lw=0)
-    every = max(1, len(steps) // 5)
-    axes.plot(steps, mean, color=look.colour, marker=look.marker, markevery=(every // 2, every))
+    marks = np.unique(np.searchsorted(steps, np.linspace(0.1, 0.9, 5) * steps.max(initial=0)))
+    axes.plot(steps, mean, color=look.colour, marker=look.marker, markevery=marks[: len(steps)])
 
 
 def _share_scale(row: list[Axes], panels: list[Panel[Curves]], curve: str) -> None:
