@@ -68,9 +68,9 @@ def train(overrides: str | Sequence[str] | Mapping[str, Any] = ()) -> Run:
     from rlexp.config.arguments import as_override
     from rlexp.config.compose import Composer
     from rlexp.core.plugins import user_modules
+    from rlexp.core.randomness import globals_restored
     from rlexp.core.shell import split_words
     from rlexp.launch.request import Request, train_one
-    from rlexp.training.build import globals_restored
 
     if isinstance(overrides, str):
         overrides = split_words(overrides)

@@ -14,11 +14,11 @@ from rlexp.algos.base.agent import Context
 from rlexp.algos.base.variants import with_parts
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig, agent_class
+from rlexp.core.randomness import globals_restored
 from rlexp.core.spec import Spec
 from rlexp.core.transition import Transition
 from rlexp.networks.builder import Builder, NetworkSettings
 from rlexp.networks.torsos import MLP
-from rlexp.training.build import globals_restored
 from rlexp.training.loop import Trainer
 from rlexp.training.stopping import Stop
 

@@ -19,6 +19,9 @@ def note_capped(figures: dict[str, Any]) -> None:
 
 
 def print_how_to_continue(folder: Path, runs: Sequence[RunFolder]) -> None:
+    if all(info["status"] == "finished" or info.get("recurs") for info in (r.info() for r in runs)):
+        print("Going on unchanged would fail in the same way.", file=sys.stderr)
+        return
     modules = sorted({module for run in runs for module in user_modules(run.config())})
     print(f"Continue with: {resume_command(folder, modules)}", file=sys.stderr)
 
@@ -34,16 +37,21 @@ def close_run(folder: RunFolder, info: dict[str, Any]) -> int:
         f"Finished {info['steps']:,} steps and {info['episodes']:,} episodes; "
         f"training took {info['train_seconds']:.1f} s ({info['executor']})."
     )
+    scale = max(abs(final.get(key, 0)) for key in ("train_return", "return_mean", "value_estimate"))
+    coarse, fine = (".1f", ".2f") if scale >= 1 else (".3g", ".3g")  # rewards may be millionths
     lines = {
-        "train_return": "Last training episodes: {train_return:.1f}",
-        "return_mean": "Final evaluation:       {return_mean:.1f} "
-        "(standard deviation {return_std:.1f})",
-        "bias": "Value bias:             {bias:+.2f} (estimated {value_estimate:.2f}, "
-        "realised {value_realised:.2f})",
+        "train_return": "Last training episodes: {train_return:{coarse}}",
+        "return_mean": "Final evaluation:       {return_mean:{coarse}} "
+        "(standard deviation {return_std:{coarse}})",
+        "bias": "Value bias:             {bias:+{fine}} (estimated {value_estimate:{fine}}, "
+        "realised {value_realised:{fine}})",
     }
-    print("\n".join(line.format(**final) for key, line in lines.items() if key in final))
+    for key in filter(final.__contains__, lines):
+        print(lines[key].format(**final, coarse=coarse, fine=fine))
+    if "bias" in final and info["value_units"] != "env":
+        print(f"The values are in {info['value_units']}.")
     note_capped(final)
-    if info["inexact_resumes"]:
-        print("The env didn't repeat itself on resume, so a new episode was started.")
+    if info["bias_missing"]:
+        print(f"Value bias wasn't measured: {info['bias_missing']}.")
     print(f"Curves and records: {folder.path}")
     return 0

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlexp.config.compose import merge
-from rlexp.config.files import ConfigFiles
+from rlexp.config.files import BUILT_IN, ConfigFiles
 from rlexp.errors import UserError
 
 
@@ -11,6 +11,7 @@ def preset_values(
     files: ConfigFiles, asked: str | None, given: dict[str, Any], image: bool
 ) -> dict[str, Any]:
     """conf/preset/<preset>/<table>.yaml holds entries for `default`, `pixels` and env names.
+    `unfamiliar` is for an env that neither rlexp nor the tables know.
 
     An algorithm lists its tables in `presets`, from general to particular.
     """
@@ -26,7 +27,9 @@ def preset_values(
         raise UserError(f"The textbook doesn't run {algo} on {env}. Use preset=tuned.")
     preset = asked or ("textbook" if in_textbook else "tuned")
     tables = [files.read(f"preset/{preset}/{name}") for name in names]
-    entries = ["default", "pixels", env] if image else ["default", env]
+    is_ours = env != "gym" and (BUILT_IN / "env" / f"{env}.yaml").exists()
+    is_unfamiliar = not (is_ours or any(env in table for table in tables))
+    entries = ["default", *["pixels"] * image, "unfamiliar" if is_unfamiliar else env]
     layers = [table.get(entry, {}) for entry in entries for table in tables]
     values = merge(*layers, {"preset": preset})
     if image:  # a conv network's sizes come from its own file

@@ -33,7 +33,8 @@ class EvalSettings(Settings):
     episodes: Count = 10
     bias_episodes: Count = 5
     max_steps: PositiveCount = 30_000  # of an episode that has no time limit
-    max_share: Positive | None = None  # skip evaluations that would cost more of the run
+    max_share: Positive | None = None  # play fewer episodes where they would cost more of the run
+    past_limit: bool | None = None  # unset: only for envs that are known to allow it
 
     @field_validator("every", mode="before")
     @classmethod

@@ -42,8 +42,10 @@ def describe(value: Any) -> Description:
             return ["scalar", str(value.dtype), value.item()]
         case bool() | int() | float() | str() | None:
             return ["value", value]
-        case bytes() | set():
-            return ["literal", repr({*map(plain, value)} if isinstance(value, set) else value)]
+        case bytes():
+            return ["literal", repr(value)]
+        case set():
+            return ["set", sorted(repr(plain(member)) for member in value)]
         case Tensor():
             learns, dtype = value.requires_grad and value.is_leaf, str(value.dtype).split(".")[1]
             is_parameter = isinstance(value, nn.Parameter)
@@ -101,7 +103,9 @@ def make(description: Description, current: Any, known: dict[str, Any]) -> Any:
         case ["scalar", dtype, float() | int() as number]:
             return np.dtype(dtype).type(number)
         case ["literal", text]:
-            return set() if text == "set()" else literal(text)
+            return literal(text)
+        case ["set", members]:
+            return set(map(literal, members))
         case ["enum", kind, name] if kind in known:
             return known[kind][name]
         case ["constant", name] if name in known:

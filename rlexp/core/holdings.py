@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from rlexp.core.user_code import functions_of, is_users, names_in
+from rlexp.core.user_code import functions_of, is_installed, is_users, names_in
 
 _MODULE_MACHINERY = vars(nn.Module()).keys() - {"training"}
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
@@ -133,12 +133,12 @@ def tensors(root: Any, path: str = "") -> dict[str, Tensor]:
     return {name: value.detach() for name, value in found if isinstance(value, Tensor)}
 
 
-def shared_places(root: Any) -> dict[str, tuple[Any, str]]:
+def shared_places(root: Any, skip: Skip = lambda _: False) -> dict[str, tuple[Any, str]]:
     """Each class attribute and global that the user's code in `root` can reach, by its path."""
     places: dict[str, tuple[Any, str]] = {}
     scopes, names, seen, pending = dict[Any, None](), set[str](), dict[int, Any](), [root]
     while pending:
-        for _, value in walk(pending.pop(), "", seen):
+        for _, value in walk(pending.pop(), "", seen, skip):
             for scope in _users_code(value):
                 if isinstance(scope, FunctionType):
                     names |= names_in(scope.__code__)
@@ -148,9 +148,10 @@ def shared_places(root: Any) -> dict[str, tuple[Any, str]]:
             barred = ("transient", *vars(scope).get("transient", ()))
             for name in sorted(names.union(vars(scope) if isinstance(scope, type) else ())):
                 path = f"shared.{getattr(scope, '__qualname__', scope.__name__)}.{name}"
-                if not (path in places or name in barred or name.startswith(_CLASS_MACHINERY)):
+                is_new = not (path in places or name in barred or name.startswith(_CLASS_MACHINERY))
+                if is_new and not skip(value := vars(scope).get(name)):
                     places[path] = scope, name
-                    pending += [vars(scope)[name]] if name in vars(scope) else []
+                    pending += [] if value is None else [value]
     return dict(sorted(places.items()))
 
 
@@ -158,7 +159,7 @@ def _users_code(value: Any) -> Iterator[Any]:
     """The user's classes, functions and modules that `value` leads to. Of an installed package,
     only what is used by name counts."""
     if isinstance(value, FunctionType | ModuleType):
-        installed = "-packages" in str(getattr(value, "__file__", ""))
+        installed = isinstance(value, ModuleType) and is_installed(value)
         yield from [value] if is_users(value) and not installed else []
         return
     for kind in filter(is_users, (value if isinstance(value, type) else type(value)).__mro__):

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from rlexp.core.user_code import is_installed
 from rlexp.errors import NotImported, UserError, suggest
 
 T = TypeVar("T")
@@ -22,11 +23,16 @@ def import_module(name: str) -> ModuleType:
         sys.path.append(here)
     importlib.invalidate_caches()
     try:
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise UserError(
             f"Can't import {name}: {error}. Its file must be in the current folder, or installed."
         ) from None
+    top = sys.modules[name.partition(".")[0]]
+    local = Path(f"{top.__name__}.py")
+    if local.exists() and (top.__name__ in sys.stdlib_module_names or is_installed(top)):
+        raise UserError(f"Your {local} is hidden by Python's module of that name. Rename the file.")
+    return module
 
 
 def load_class(reference: str, base: type[T], setting: str) -> type[T]:

@@ -1,8 +1,10 @@
 """Random numbers that are the same under every executor, with one integer as their state."""
 
 import math
+import random
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -17,6 +19,25 @@ def derive_seed(*path: int | str) -> int:
     """An independent 63-bit seed for each path, such as (seed, "evaluation", step)."""
     words = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in path]
     return int(np.random.SeedSequence([len(words), *words]).generate_state(1, np.uint64)[0] >> 1)
+
+
+@contextmanager
+def globals_restored() -> Iterator[None]:
+    """The global generators, and torch's threads, are afterwards as they were before."""
+    threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
+def seed_globals(seed: int) -> None:
+    """For users' envs and networks that draw from Python's and NumPy's own generators."""
+    random.seed(derive_seed(seed, "python"))
+    np.random.seed(derive_seed(seed, "numpy") % 2**32)  # noqa: NPY002
 
 
 def _top_bits(x: Tensor, count: int) -> Tensor:

@@ -24,6 +24,7 @@ class Spec:
     num_envs: int = 1
     frame_stack: int = 1
     max_episode_steps: int | None = None
+    flags: tuple[bool, ...] = ()  # for each feature of a vector: whether it is only ever 0 or 1
 
     @property
     def discrete(self) -> bool:

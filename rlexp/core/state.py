@@ -27,7 +27,7 @@ class State:
     def __init__(self, root: Any, name: str, skip: Skip = lambda _: False) -> None:
         """Make this while `root` is new. What `skip` accepts is no part of the state."""
         self.root, self.name, self.skip = root, name, skip
-        self.shared = shared_places(root)
+        self.shared = shared_places(root, skip)
         self.start = {path: describe(value) for path, value in self.values()}
 
     def values(self) -> Iterator[tuple[str, Any]]:

@@ -28,6 +28,11 @@ def is_users(thing: Any) -> bool:
     return not is_library(package_of(thing))
 
 
+def is_installed(thing: Any) -> bool:
+    """Whether a module, class or function comes from an installed package, not a local file."""
+    return "-packages" in str(getattr(sys.modules.get(package_of(thing)), "__file__", ""))
+
+
 def nested(code: CodeType) -> Iterator[CodeType]:
     """`code`, and the functions and comprehensions that are written inside it."""
     yield code

@@ -7,12 +7,17 @@ import math
 from abc import ABC, abstractmethod
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rlexp.core.spec import Spec
+from rlexp.core.state import Snapshot
+from rlexp.envs.actions import Actions
+from rlexp.envs.observations import Observations
 from rlexp.envs.settings import EnvSettings
-from rlexp.envs.spaces import Actions, Observations
+from rlexp.errors import RunFailed
+from rlexp.runs.checkpoint import Checkpoint
 
 
 class Envs(ABC):
@@ -41,6 +46,7 @@ class Envs(ABC):
             num_envs=count,
             frame_stack=settings.frame_stack,
             max_episode_steps=limit,
+            flags=tuple(self.observations.flags) * settings.frame_stack,
         )
         self.obs = torch.zeros(count, *self.spec.obs_shape, dtype=dtype)
         self.command = torch.zeros(count, self.actions.size, dtype=torch.float64)
@@ -49,7 +55,9 @@ class Envs(ABC):
         self.terminated, self.truncated, self.lost_life, self.end = (
             torch.zeros(count, dtype=torch.bool) for _ in range(4)
         )
-        self.any_end = torch.tensor(False)
+        self.any_end = torch.tensor(False)  # or a fault: Python has to look, either way
+        self.is_faulty = torch.tensor(False)
+        self.limit = limit  # in the agent's steps, if rlexp has to count them
         self.length = torch.zeros(count, dtype=torch.int64)
         self.total = torch.zeros(count, dtype=torch.float64)  # of the env's own rewards
         self.episode = torch.zeros(count, dtype=torch.int64)  # how many each has started
@@ -79,6 +87,20 @@ class Envs(ABC):
         self.length.masked_fill_(self.end, 0)
         self.total.masked_fill_(self.end, 0)
         self.end.zero_()
+        self._check_frame()
+
+    def _check_frame(self) -> None:
+        if self.frame.is_floating_point():
+            self.is_faulty.copy_(~(self.frame.abs() < math.inf).all())
+
+    def require_finite(self) -> None:
+        if self.arrays.is_faulty:
+            place = np.argwhere(~np.isfinite(self.arrays.frame))[0][1:].tolist()
+            raise RunFailed(f"the env's observation is NaN or infinite at index {place}")
+
+    def lift_limit(self) -> bool:
+        """Let the first env go on past its time limit. False if something else has ended it."""
+        return not self.arrays.end[0]
 
     def finish_step(self, limit: int | None) -> tuple[Tensor, Tensor, Tensor]:
         """The next observation, the reward to learn from, and whether the future counts."""
@@ -86,7 +108,8 @@ class Envs(ABC):
         self.total.add_(self.reward)
         timed_out = self.truncated if limit is None else self.truncated | (self.length >= limit)
         self.end.copy_(self.terminated | timed_out)
-        self.any_end.copy_(self.end.any())
+        self._check_frame()
+        self.any_end.copy_(self.end.any() | self.is_faulty)
         final = self.end if self.settings.timeout_is_terminal else self.terminated
         older = self.obs[:, self.frame.shape[1] :]
         next_obs = torch.cat([older, self.frame], 1) if older.numel() else self.frame
@@ -100,13 +123,17 @@ class Envs(ABC):
             reward = reward.clamp(-1, 1)
         return ((reward + settings.reward_shift) * settings.reward_scale).float()
 
-    def histories(self) -> dict[str, Tensor]:
-        """What a checkpoint needs besides the tensors."""
-        return {}
+    def prepare_to_save(self) -> None:  # noqa: B027
+        """Call this while the envs are new."""
 
-    def replay(self, histories: dict[str, Tensor]) -> bool:
-        """With the tensors restored, bring the envs back to match. False if they don't."""
-        return True
+    def save(self) -> Snapshot:
+        """What a checkpoint needs besides the tensors."""
+        return Snapshot({}, {})
+
+    def restore(self, saved: Checkpoint) -> str | None:
+        """With the tensors restored, bring the envs back to match. Says why if they don't. If the
+        episodes can't go on, it also sets `end`."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Give back whatever the envs hold."""

@@ -2,50 +2,45 @@
 
 import copy
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
 
-from rlexp.core.plugins import import_module, load_class
+from rlexp.core.plugins import load_class
 from rlexp.envs.minatar import ForgetLastAction
+from rlexp.envs.registry import is_known, registration
 from rlexp.envs.settings import EnvSettings
-from rlexp.errors import UserError, require_extra, suggest
-
-
-def _registration(reference: str) -> gym.envs.registration.EnvSpec:
-    module, _, env_id = reference.partition(":") if ":" in reference else ("", "", reference)
-    if module:
-        import_module(module)
-    if env_id.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
-        require_extra("minatar", "minatar")
-        import_module("minatar.gym").register_envs()
-    if env_id.startswith("ALE/") or "NoFrameskip" in env_id:
-        require_extra("ale_py", "atari")
-    if env_id not in gym.registry and find_spec("ale_py"):
-        import_module("ale_py")
-    if env_id not in gym.registry:
-        raise UserError(f"Gymnasium has no env {env_id}. {suggest(env_id, gym.registry, 8)}")
-    registration = gym.registry[env_id]
-    if "gymnasium.envs.box2d" in str(registration.entry_point):
-        require_extra("Box2D", "box2d")
-    return registration
+from rlexp.errors import UserError
 
 
 def is_stock(settings: EnvSettings) -> bool:
-    """Whether it is one of Gymnasium's own envs, with no wrapper on top."""
-    entry_point = str(_registration(settings.id).entry_point)
-    return entry_point.startswith("gymnasium.envs.") and not settings.wrappers
+    """Whether it is a well-known env with no wrapper on top, which needs no watching."""
+    return is_known(settings.id) and not settings.wrappers
 
 
 def time_limit(settings: EnvSettings) -> int | None:
-    return settings.max_episode_steps or _registration(settings.id).max_episode_steps
+    return settings.max_episode_steps or registration(settings.id).max_episode_steps
+
+
+def layers(env: gym.Env) -> Iterator[gym.Env]:
+    """Each wrapper from the outside in, and then the env."""
+    yield env
+    if isinstance(env, gym.Wrapper):
+        yield from layers(env.env)
+
+
+def has_inner_limit(settings: EnvSettings) -> bool:
+    """Wrappers go around Gymnasium's own TimeLimit, as under `gym.make`: they may read it, or take
+    several steps for one. Without them, rlexp counts the steps itself, which is quicker."""
+    wrapped = settings.wrappers or registration(settings.id).additional_wrappers
+    return bool(wrapped and time_limit(settings))
 
 
 def make_env(settings: EnvSettings, **extra_kwargs: Any) -> gym.Env:
-    """Without its time limit: rlexp counts steps itself, since evaluation has to go past it."""
-    registration = replace(_registration(settings.id), max_episode_steps=None)
+    limit = time_limit(settings) if has_inner_limit(settings) else None
+    spec = replace(registration(settings.id), max_episode_steps=limit)
     kwargs = copy.deepcopy(settings.kwargs) | extra_kwargs
     if "max_episode_steps" in kwargs:
         raise UserError("Set env.max_episode_steps, not env.kwargs.max_episode_steps.")
@@ -53,11 +48,12 @@ def make_env(settings: EnvSettings, **extra_kwargs: Any) -> gym.Env:
         if settings.atari_preprocessing:
             from rlexp.envs.atari import Atari
 
-            env: gym.Env = Atari(registration, **kwargs)
+            env: gym.Env = Atari(spec, **kwargs)
+            env = gym.wrappers.TimeLimit(env, limit) if limit else env
         else:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                env = gym.make(registration, disable_env_checker=True, **kwargs)
-        if str(registration.entry_point).startswith("minatar."):
+                env = gym.make(spec, disable_env_checker=True, **kwargs)
+        if str(spec.entry_point).startswith("minatar."):
             env = ForgetLastAction(env)
         for wrapper in settings.wrappers:
             reference = (

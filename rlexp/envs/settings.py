@@ -30,6 +30,8 @@ class EnvSettings(Settings):
     num_envs: Annotated[PositiveCount, Field(le=1_024)] = 1
     frame_stack: Annotated[PositiveCount, Field(le=64)] = 1
     twin: bool = True
+    one_copy: bool = False  # whether it allows no second copy at the same time
+    origin: list[Number] = []  # subtracted from each observation
     # The reward that is learned from. Records always show the env's own.
     shaping: Literal["cartpole"] | None = None
     clip_rewards: bool = False

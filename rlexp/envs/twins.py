@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.settings import EnvSettings
+from rlexp.runs.checkpoint import Checkpoint
 
 
 class Twin(GymEnvs):
@@ -28,8 +29,8 @@ class Twin(GymEnvs):
         original: Any = self.members[index].unwrapped
         self.arrays.state[index] = original.state
 
-    def replay(self, histories: dict[str, Tensor]) -> bool:
-        return True  # the tensors are all there is
+    def restore(self, saved: Checkpoint) -> None:
+        return None  # the tensors are all there is
 
     def step(self) -> None:
         self.move(self.members[0].unwrapped, self.command[:, 0])

@@ -11,6 +11,8 @@ def print_notes(infos: Iterable[dict[str, Any]]) -> None:
     for info in infos:
         for function, cause in info.get("eager_because", {}).items():
             notes.append(f"{function} ran in eager torch, because {cause}.")
+        if cause := info.get("inexact_because"):
+            notes.append(f"a resume wasn't exact: {cause}.")
         if info["status"] == "finished" and not info.get("updated", True):
             notes.append(
                 "the budget ended before the first update, so the policy is untrained. "

@@ -1,6 +1,6 @@
 """Fills in presets and defaults, and refuses what can't work, before anything is written."""
 
-import re
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,18 +14,21 @@ from rlexp.config.compose import Composed, merge
 from rlexp.config.files import ConfigFiles
 from rlexp.config.presets import preset_values
 from rlexp.config.schema import RunConfig, agent_class, validate
+from rlexp.core.output import prints_to_stderr
 from rlexp.core.plugins import load_class, user_modules
 from rlexp.core.spec import Spec
 from rlexp.envs.gym_envs import GymEnvs
+from rlexp.envs.make import is_stock
 from rlexp.envs.settings import EnvSettings
+from rlexp.envs.trial import Findings, try_out
 from rlexp.envs.twins import has_twin
 from rlexp.errors import UserError, require_extra
+from rlexp.launch.schedules import resolve_percentages, stretch
 from rlexp.networks.builder import Builder
 from rlexp.runs.source import sources
 from rlexp.training.build import build_agent
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
-_TYPICAL_EPISODE = 500  # steps; turns a budget in episodes into steps when there is no time limit
 _EVALUATION = {"every": "5%", "max_share": 0.15}
 _NATURE_CNN_MINIMUM = 36  # pixels
 
@@ -43,24 +46,27 @@ class Resolver:
         self.threads_for_images = threads_for_images
         self._specs: dict[str, Spec] = {}
         self._buffer_bytes: dict[str, int] = {}
+        self._findings: dict[str, Findings] = {}
+        self._noted: set[str] = set()
 
+    @prints_to_stderr()
     def resolve(self, composed: Composed) -> Checked:
         given = merge(composed.values)
         where_used, preset = given.pop("where_used", {}), given.pop("preset", None)
         _require_sections(given | {"where_used": where_used}, [*_SECTIONS, "where_used"])
         _require_sections(where_used, _SECTIONS)
         given = {section: {} for section in _SECTIONS} | given
-        plain = self._spec(validate(EnvSettings, given["env"] | {"n_actions": None}, "env"))
+        plain_env = validate(EnvSettings, given["env"] | {"n_actions": None}, "env")
+        findings, plain = self._try_out(plain_env, given, composed.asked), self.spec(plain_env)
         asked = preset.get("name") if isinstance(preset, dict) else preset
         offered = merge(preset_values(composed.files, asked, given, plain.image), where_used)
         given["algo"].pop("presets", None)
 
         # Presets and experiments may offer what this run has no use for; the user may not.
         agent = agent_class(given["algo"])
-        settings_class, known = (
-            agent.Settings,
-            agent.Settings.model_fields.keys() - agent.unsupported,
-        )
+        known = agent.Settings.model_fields.keys() - agent.unsupported
+        if given["algo"].keys() & {"v_min", "v_max"}:  # a grid in the env's own units
+            known -= {"normalise_rewards"}
         offered["algo"] = {k: v for k, v in offered.get("algo", {}).items() if k in known}
         if plain.discrete:
             offered.get("env", {}).pop("n_actions", None)
@@ -68,13 +74,18 @@ class Resolver:
         if "every" in given["eval"] or "every" in offered.get("eval", {}):
             del defaults["eval"]
         values = merge(defaults, _network(composed.files, given, plain), offered, given)
-        _resolve_percentages(values, plain)
+        if composed.base:
+            self._note(stretch(values, composed.base, composed.typed, plain))
+        resolve_percentages(values, plain)
+        self._fit_to(findings, values, composed.asked)
         values["device"] = self._device(values["device"], plain)
         env = validate(EnvSettings, values["env"], "env")
+        if values["eval"].get("past_limit") is None:
+            values["eval"]["past_limit"] = is_stock(env)
         twin = env.twin and has_twin(env) and values["device"].get("capture", True) is True
         values["env"]["twin"] = twin and values["device"]["name"] == "cpu"
 
-        spec, algo = self._spec(env), validate(settings_class, values["algo"], "algo")
+        spec, algo = self.spec(env), validate(agent.Settings, values["algo"], "algo")
         refuse_unsupported(agent, algo, composed.typed.get("algo", {}))
         unused = algo.unused(spec)
         values["algo"] = algo.model_dump(exclude=set(unused))
@@ -98,9 +109,9 @@ class Resolver:
         return Checked(config, self._buffer_bytes[key])
 
     def agent(self, config: RunConfig) -> Agent:
-        return build_agent(config, self._spec(config.env))
+        return build_agent(config, self.spec(config.env))
 
-    def _spec(self, settings: EnvSettings) -> Spec:
+    def spec(self, settings: EnvSettings) -> Spec:
         key = settings.model_dump_json(exclude={"twin"})
         if key not in self._specs:
             with closing(GymEnvs(settings, 1, seed=0)) as envs:
@@ -108,6 +119,35 @@ class Resolver:
                     raise UserError("env.shaping=cartpole needs CartPole's observations.")
                 self._specs[key] = replace(envs.spec, num_envs=settings.num_envs)
         return self._specs[key]
+
+    def _try_out(self, env: EnvSettings, given: dict[str, Any], asked: dict[str, Any]) -> Findings:
+        if is_stock(env):
+            return Findings()
+        needs_one = given["env"].get("num_envs") == 1 and given["eval"].get("episodes") == 0
+        try_two = not (needs_one or env.one_copy or "one_copy" in asked.get("env", {}))
+        if (key := f"{try_two} {env.model_dump_json()}") not in self._findings:
+            self._findings[key] = try_out(env, try_two)
+        return self._findings[key]
+
+    def _fit_to(self, findings: Findings, values: dict[str, Any], asked: dict[str, Any]) -> None:
+        env = values["env"]
+        if findings.left_out:
+            self._note(f"{', '.join(findings.left_out)} is text, and is left out.")
+        if findings.origin and values["algo"].get("normalise_observations") is True:
+            env.setdefault("origin", findings.origin)
+        if not (findings.one_copy or env.get("one_copy")):
+            return
+        why = f"{env['id']} allows only one copy at a time"
+        why += f": {findings.one_copy}" if findings.one_copy else ""
+        if asked.get("env", {}).get("num_envs", 1) != 1:
+            raise UserError(f"{why}. Set env.num_envs=1.")
+        env |= {"one_copy": True, "num_envs": 1}
+        self._note(f"{why}. So env.num_envs=1, and it is evaluated only at the end.")
+
+    def _note(self, text: str) -> None:
+        if text and text not in self._noted:
+            self._noted.add(text)
+            print(f"Note: {text}", file=sys.stderr)
 
     def _device(self, device: dict[str, Any], spec: Spec) -> dict[str, Any]:
         """Small MLPs are quickest on one core; conv networks gain from a GPU or more cores."""
@@ -149,19 +189,3 @@ def _unused(config: RunConfig, spec: Spec) -> dict[str, str]:
         "eval.max_steps": (not spec.max_episode_steps, "an env without a time limit"),
     }
     return {key: what for key, (holds, what) in conditions.items() if not holds}
-
-
-def _resolve_percentages(values: dict[str, Any], spec: Spec) -> None:
-    """`10%` of the budget becomes a number of steps now, so a longer budget can't bend it."""
-    budget = values.get("steps") or values.get("episodes")
-    unit = 1 if values.get("steps") else spec.max_episode_steps or _TYPICAL_EPISODE
-    try:
-        steps = float(budget or 0) * unit
-    except (TypeError, ValueError):
-        steps = 0  # validation will name the budget
-    for section in (values["algo"], values["eval"], values["checkpoint"]):
-        for key, value in section.items():
-            is_steps = key.endswith(("_steps", "every", "_starts"))
-            if is_steps and (match := re.fullmatch(r"(\d+\.?\d*) ?%", str(value))):
-                share = float(match[1]) / 100
-                section[key] = max(round(min(share * steps, 2.0**61)), 1) if share else 0

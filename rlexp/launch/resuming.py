@@ -2,23 +2,31 @@
 
 import sys
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from rlexp.config.arguments import key_of
 from rlexp.config.compose import Composer, merge
 from rlexp.config.schema import RunConfig
+from rlexp.core.output import prints_to_stderr
 from rlexp.core.plugins import require_trust, user_modules
 from rlexp.core.state import State
 from rlexp.errors import UserError
 from rlexp.launch.resolve import Checked, Resolver
+from rlexp.launch.schedules import resolve_percentages
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder
 from rlexp.runs.source import sources, what_changed
 from rlexp.training.saving import open_checkpoint, restore_for_training
 
-_FREE_TO_CHANGE = ("steps", "episodes", "checkpoint.every", "checkpoint.seconds", "tensorboard")
+_FREE_TO_CHANGE = ("steps", "episodes", "eval.*", "checkpoint.*", "tensorboard")
 
 
+def _is_free(key: str) -> bool:
+    return any(fnmatchcase(key, pattern) for pattern in _FREE_TO_CHANGE)
+
+
+@prints_to_stderr()
 def prepare_resume(
     runs: Sequence[RunFolder], overrides: Sequence[str], imports: Sequence[str]
 ) -> dict[RunFolder, Checked]:
@@ -27,11 +35,14 @@ def prepare_resume(
     saved = {run: run.config() for run in runs}
     require_trust(saved.values(), imports)
     said: set[str] = set()
-    changes = composer.typed([o for o in overrides if key_of(o) in _FREE_TO_CHANGE])
+    changes = composer.typed([o for o in overrides if _is_free(key_of(o))])
     for run, old in saved.items():
         for override in overrides:
             _refuse_change(old, key_of(override), composer.parse(override).value())
-        config = RunConfig.from_dict(merge(old, changes))
+        values = merge(old, changes)
+        if "%" in repr(changes):
+            resolve_percentages(values, resolver.spec(RunConfig.from_dict(old).env))
+        config = RunConfig.from_dict(values)
         if _has_work_left(run, old, config):
             work[run] = resolver.check(config)
             _try_restoring(run, config, resolver, said)
@@ -61,7 +72,7 @@ def _has_work_left(run: RunFolder, old: dict[str, Any], config: RunConfig) -> bo
         raise UserError(f"Another process is writing to {run.path}.")
     unit, budget = ("steps", config.steps) if config.steps else ("episodes", config.episodes)
     changed = budget != old.get(unit)
-    if status == "finished" and not changed:
+    if status == "finished" and not changed and config.eval == RunConfig.from_dict(old).eval:
         return False
     if status == "finished" or Checkpoint.exists(run.path / "checkpoint"):
         progress = Checkpoint(run.path / "checkpoint").values["progress"]
@@ -76,7 +87,7 @@ def _refuse_change(config: dict[str, Any], key: str, value: Any) -> None:
     for part in key.split("."):
         old = old.get(part) if isinstance(old, dict) else None
     old = old.get("name") if isinstance(old, dict) else old
-    if key not in _FREE_TO_CHANGE and value != old:
+    if not _is_free(key) and value != old:
         raise UserError(
             f"A resume can't change {key} (this run has {old}). It can change: "
             f"{', '.join(_FREE_TO_CHANGE)}."

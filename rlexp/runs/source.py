@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from rlexp.core.user_code import is_users
+from rlexp.core.user_code import is_installed, is_users
 from rlexp.errors import UserError
 from rlexp.runs.disk import write_atomically
 
@@ -36,7 +36,7 @@ def sources(named: Iterable[str]) -> dict[str, Source]:
         file = str(getattr(module, "__file__", ""))
         if not module or name in found or not file.endswith(".py") or not is_users(module):
             continue
-        if is_named or "-packages" not in file:
+        if is_named or not is_installed(module):
             found[name] = _source(module, Path(file))
             pending += [(imported, False) for imported in found[name].imports]
     return dict(sorted(found.items()))

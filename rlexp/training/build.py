@@ -1,10 +1,6 @@
 """Builds the agent that a config describes."""
 
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -42,16 +38,3 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
         agent = with_parts(agent_class, config.algo)(config.algo, context)
     agent.executor.interleaved = not is_stock(config.env) or runs_between_replays(agent)
     return agent
-
-
-@contextmanager
-def globals_restored() -> Iterator[None]:
-    """A run seeds the global generators and sets torch's threads. A notebook wants them back."""
-    threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002

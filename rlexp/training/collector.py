@@ -21,14 +21,15 @@ _SMOOTHING = 0.005
 class QTrace:
     """Max Q of each visited state, as a mean over the envs, and its moving average."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, envs: int) -> None:
+        self.weight = 1 - (1 - _SMOOTHING) ** envs  # so that it counts env steps
         self.rows = torch.zeros(TRACE_ROWS, 2, device=device)
         self.count, self.above_zero = (torch.tensor(0, device=device) for _ in range(2))
         self.smoothed = torch.zeros((), device=device)
         self.peak = torch.tensor(-math.inf, device=device)
 
     def add(self, max_q: Tensor) -> None:
-        self.smoothed.lerp_(max_q, _SMOOTHING)
+        self.smoothed.lerp_(max_q, self.weight)
         self.above_zero.add_(self.smoothed > 0)
         self.peak.clamp_(min=self.smoothed)
         self.rows[self.count[None] % TRACE_ROWS] = torch.stack([max_q, self.smoothed])
@@ -49,13 +50,13 @@ class QTrace:
 
 class Collector(Player):
     def __init__(self, agent: Agent, envs: Envs, stop: Stop) -> None:
-        super().__init__(agent, envs, envs.spec.max_episode_steps, stop)
-        self.trace = QTrace(self.device)
+        super().__init__(agent, envs, envs.limit, stop)
+        self.trace = QTrace(self.device, envs.spec.num_envs)
 
     def choose(self, obs: Tensor, *mode: Any) -> Tensor:
         action, max_q = self.policy(self.agent.explore, obs)
         if max_q is not None:
-            self.trace.add(max_q.mean().float())
+            self.trace.add(self.in_env_units(max_q.float().mean()))
         return action
 
     def observe(self, step: Transition) -> None:
@@ -63,6 +64,7 @@ class Collector(Player):
 
     def finished_episodes(self) -> list[tuple[float, int]]:
         """The return and length of each episode that has just ended. Its env starts the next."""
+        self.envs.require_finite()
         arrays = self.envs.arrays
         finished = zip(
             arrays.total[arrays.end].tolist(), arrays.length[arrays.end].tolist(), strict=True

@@ -8,11 +8,17 @@ from rlexp.core.descriptions import describe
 from rlexp.core.holdings import tensors, walk
 from rlexp.networks.adam import Adam
 from rlexp.networks.noisy import NoisyLinear
+from rlexp.networks.normalise import Normaliser
 from rlexp.runs.checkpoint import Checkpoint
 
 _RENAMED = {"agent.dice.": "agent.epsilon_greedy.dice.", "agent.values.support": "agent.grid"}
 _GENERATORS = {"Python's random numbers": "python", "NumPy's random numbers": "numpy"}
-_NEW = (".missed", "agent.minibatches.", "agent.buffer.steps.extras.")  # each starts at 0
+_NEW = (
+    ".missed",
+    "agent.minibatches.",
+    "agent.buffer.steps.extras.",
+    ".largest",
+)  # each starts at 0
 
 
 def upgrade(saved: Checkpoint, agent: Agent) -> None:
@@ -20,7 +26,8 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
     if saved.format != 1:
         return
     own, python = tensors(agent, "agent"), saved.values.pop("python")
-    saved.values |= {"agent": {}, "executor": {}, "generators": {}}
+    saved.values |= {"agent": {}, "executor": {}, "generators": {}, "envs": {}}
+    saved.small["envs.is_faulty"] = torch.tensor(False)
     for table in (saved.small, saved.large):
         for name in list(table):
             table[_new_name(name)] = table.pop(name)
@@ -29,6 +36,13 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
         if isinstance(part, Adam):
             for name in (f"{path}.mean", f"{path}.square"):
                 saved.small[name] = _in_torchs_order(_take(saved, name), part.network)
+        elif isinstance(part, Normaliser):
+            for name in (name for name in (path, f"best.{path}") if f"{name}.count" in saved.small):
+                # Every feature was normalised, by a deviation that had a floor.
+                saved.small[f"{name}.exempt"] = torch.zeros_like(part.exempt, device="cpu")
+                saved.small[f"{name}.variance"] += (
+                    1 / (1 + saved.small[f"{name}.count"]) ** 2 + 1e-8
+                )
         elif isinstance(part, NoisyLinear):  # it now has noise only while that is in use
             for name in {f"{path}.noise", f"best.{path}.noise"} & saved.small.keys():
                 saved.small[name] = torch.zeros_like(saved.small[name])

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,23 @@ from torch import Tensor, nn
 from rlexp.config.schema import RunConfig
 from rlexp.core.holdings import tensors
 from rlexp.core.plugins import user_modules
-from rlexp.core.randomness import derive_seed
+from rlexp.core.randomness import derive_seed, globals_restored
 from rlexp.core.state import Snapshot, State
 from rlexp.envs.gym_envs import GymEnvs
+from rlexp.envs.make import is_stock
 from rlexp.envs.twins import make_envs
 from rlexp.errors import RunFailed
 from rlexp.runs import checkpoint, source
 from rlexp.runs.records import Records
 from rlexp.training import saving
-from rlexp.training.build import build_agent, globals_restored
+from rlexp.training.build import build_agent
 from rlexp.training.collector import TRACE_ROWS, Collector
 from rlexp.training.evaluator import Evaluation, Evaluator
 from rlexp.training.stopping import Stop, Stopped
 
 _RECENT_EPISODES = 10
 _REPORT_SECONDS = 0.2
+_ENDLESS = 100_000  # steps of one episode
 
 
 @dataclass
@@ -40,10 +43,13 @@ class Progress:
     evaluated_at: int = 0
     saved_at: int = 0
     evaluation_steps: int = 0
+    evaluation_episodes: list[int] = field(default_factory=list)  # for each row of eval.csv
+    bias_missing: str | None = None
     best_return: float | None = None
     best_step: int = 0
     train_seconds: float = 0.0
     inexact_resumes: list[int] = field(default_factory=list)
+    inexact_because: str | None = None
     code: dict[str, str] = field(default_factory=dict)  # the fingerprints of the user's modules
 
 
@@ -55,6 +61,9 @@ class Trainer:
     def __init__(self, config: RunConfig, folder: Path, stop: Stop) -> None:
         self.config, self.folder, self.stop = config, folder, stop
         self.envs = make_envs(config.env, config.env.num_envs, derive_seed(config.seed, "envs"))
+        self.envs.prepare_to_save()
+        self.training_envs = ExitStack()  # closes them once
+        self.training_envs.callback(self.envs.close)
         self.agent = build_agent(config, self.envs.spec)
         self.sources = source.sources(user_modules(config.as_dict()))
         self.collector = Collector(self.agent, self.envs, stop)
@@ -67,7 +76,7 @@ class Trainer:
         if saved:
             lengths = self._restore(saved)
         else:
-            self.collector.start_episodes(everywhere=True)
+            self._start()
         self.progress.code = source.continued(self.progress.code, self.sources)
         source.keep_copies(folder, self.sources)
         self.records = Records(folder, self._columns(), lengths)
@@ -89,6 +98,12 @@ class Trainer:
             else columns
         )
 
+    def _start(self) -> None:
+        try:
+            self.collector.start_episodes(everywhere=True)
+        except RunFailed as error:
+            raise RunFailed(f"At the first reset, {error}.") from None
+
     def share_done(self) -> float:
         if self.config.steps is not None:
             return self.progress.step / self.config.steps
@@ -100,6 +115,7 @@ class Trainer:
             while self.share_done() < 1:
                 self._do_what_is_due()
                 self._advance()
+                self._require_an_end()
                 on_progress(self)
                 self.stop.check()
         except Stopped:
@@ -111,7 +127,8 @@ class Trainer:
         if recent := self.progress.recent_returns:
             final["train_return"] = sum(recent) / len(recent)
         if self.config.eval.episodes:
-            final |= self._evaluate(final=True).row()
+            self.training_envs.close()  # some allow no second copy
+            final |= self._evaluate(self.config.eval.episodes, final=True).row()
         self.records.secure()
         return final
 
@@ -128,13 +145,16 @@ class Trainer:
         )
         started, compiling = time.perf_counter(), agent.executor.compile_seconds
         while (left := int(horizon) - progress.step) > 0:
+            played = 0
             try:
                 played = collector.play(min(agent.steps_until_learning(), -(-left // width)))
+                progress.step += played * width
+                if ended := bool(any_end):
+                    self._record_episodes()
             except RunFailed as error:
-                raise RunFailed(f"At step {int(agent.step) + width:,}, {error}.") from None
-            progress.step += played * width
-            if ended := bool(any_end):
-                self._record_episodes()
+                raise RunFailed(
+                    f"At step {int(agent.step) + width * (not played):,}, {error}."
+                ) from None
             agent.learn(progress.step, ended)
             spent = ended and self.share_done() >= 1
             if spent or stop.requested or time.perf_counter() > started + _REPORT_SECONDS:
@@ -147,6 +167,16 @@ class Trainer:
             raise RunFailed(
                 f"At step {diverged_at:,}, the loss became NaN or infinite. "
                 "Check the env's observations, or lower algo.lr."
+            )
+
+    def _require_an_end(self) -> None:
+        is_unlimited = self.config.episodes and not self.envs.spec.max_episode_steps
+        if is_unlimited and self.envs.arrays.length.min() >= _ENDLESS:
+            self.save()
+            raise RunFailed(
+                f"An episode has gone on for {_ENDLESS:,} steps and the env has no time limit, so "
+                "a budget in episodes may never be spent. Give one in steps, or set "
+                "env.max_episode_steps."
             )
 
     def _record_episodes(self) -> None:
@@ -171,8 +201,8 @@ class Trainer:
         if progress.step >= _next_multiple(progress.logged_at, config.log_every):
             self._log()
         if progress.step >= _next_multiple(progress.evaluated_at, config.eval.every):
-            if config.eval.episodes and self._evaluation_is_affordable():
-                self._keep_if_best(self._evaluate(final=False))
+            if config.eval.episodes and not config.env.one_copy:
+                self._keep_if_best(self._evaluate(self._affordable_episodes(), final=False))
             progress.evaluated_at = progress.step
         overdue = time.monotonic() > self.saved_time + config.checkpoint.seconds
         if overdue or progress.step >= _next_multiple(progress.saved_at, config.checkpoint.every):
@@ -183,30 +213,42 @@ class Trainer:
             self.records.add("train", {"step": self.progress.step, **means})
         self.progress.logged_at = self.progress.step
 
-    def _evaluation_is_affordable(self) -> bool:
-        """Judged by counting steps, not by the clock, so that runs repeat."""
-        if self.config.eval.max_share is None:
-            return True
+    def _affordable_episodes(self) -> int:
+        """At least one. Judged by counting steps, not by the clock, so that runs repeat."""
+        progress, settings = self.progress, self.config.eval
+        if settings.max_share is None:
+            return settings.episodes
         # Next to a twin's nearly free step, most of a training step's cost is the learning.
         cost = 1 + self.agent.reuse / 2 if self.envs.capturable else 1
-        allowance = self.config.eval.max_share * self.progress.step * cost
-        return self.progress.evaluation_steps <= allowance
+        allowance = settings.max_share * progress.step * cost - progress.evaluation_steps
+        played = sum(progress.evaluation_episodes)
+        each = (
+            progress.evaluation_steps / played
+            if played
+            else 2 * progress.step / max(progress.episodes, 1)
+        )
+        return int(min(max(allowance // each, 1), settings.episodes))
 
-    def _evaluate(self, final: bool) -> Evaluation:
+    def _evaluate(self, episodes: int, final: bool) -> Evaluation:
         config, step = self.config, self.progress.step
         on_twin = self.envs.capturable and not final
-        if on_twin not in self.evaluators:
-            envs = (make_envs if on_twin else GymEnvs)(config.env, 1, 0)
-            self.evaluators[on_twin] = Evaluator(self.agent, envs, config.eval.max_steps, self.stop)
+        past_limit = config.eval.past_limit
+        past_limit = is_stock(config.env) if past_limit is None else past_limit
+        bias_episodes = math.ceil(config.eval.bias_episodes * episodes / config.eval.episodes)
         seed = derive_seed(config.seed, "evaluation", step)
         with globals_restored():  # a user's env or network may draw from them
-            try:
-                result = self.evaluators[on_twin].evaluate(
-                    seed, config.eval.episodes, config.eval.bias_episodes
+            if on_twin not in self.evaluators:
+                envs = (make_envs if on_twin else GymEnvs)(config.env, 1, 0)
+                self.evaluators[on_twin] = Evaluator(
+                    self.agent, envs, config.eval.max_steps, self.stop, past_limit
                 )
+            try:
+                result = self.evaluators[on_twin].evaluate(seed, episodes, bias_episodes)
             except RunFailed as error:
                 raise RunFailed(f"In the evaluation at step {step:,}, {error}.") from None
         self.progress.evaluation_steps += result.steps
+        self.progress.evaluation_episodes.append(episodes)
+        self.progress.bias_missing = result.bias_missing
         self.records.add("eval", {"step": step, **result.row()})
         return result
 
@@ -225,13 +267,14 @@ class Trainer:
         if not all(p.isfinite().all() for network in networks for p in network.parameters()):
             raise RunFailed(f"By step {self.progress.step:,}, the weights became NaN or infinite.")
         self.progress.saved_at, self.saved_time = self.progress.step, time.monotonic()
-        agent = self.state.snapshot()
-        held = agent.tensors | self._players_tensors() | self.envs.histories()
+        agent, envs = self.state.snapshot(), self.envs.save()
+        held = agent.tensors | self._players_tensors() | envs.tensors
         held |= saving.prefixed(self.best, "best.") if self.best else {}
         values: dict[str, Any] = {
             "progress": asdict(self.progress),
             "records": self.records.secure(),
             "agent": agent.changes,
+            "envs": envs.changes,
             "best": self.best and self.best.changes,
             "generators": saving.global_generators(),
             "executor": self.agent.executor.save(),
@@ -246,14 +289,17 @@ class Trainer:
         saved.restore(self._players_tensors())
         if not source.changed_modules(self.progress.code, self.sources):
             self.agent.executor.restore(saved.values["executor"])
-        if not self.envs.replay(saved.tensors("history.")):
+        if cause := self.envs.restore(saved):
             self.progress.inexact_resumes.append(self.progress.step)
+            self.progress.inexact_because = cause
+        if self.envs.arrays.end.any():
             self.agent.cut_episodes()
-            self.collector.start_episodes(everywhere=True)
+            self.collector.start_episodes()
         saving.restore_global_generators(saved.values["generators"])
         return saved.values["records"]
 
     def close(self) -> None:
         self.records.close()
-        for envs in (self.envs, *(evaluator.envs for evaluator in self.evaluators.values())):
-            envs.close()
+        self.training_envs.close()
+        for evaluator in self.evaluators.values():
+            evaluator.envs.close()

@@ -36,6 +36,7 @@ class Player(ABC):
             self.envs.arrays.end[:] = True
         self.envs.start()
         self.after_start()
+        self.envs.require_finite()
 
     def play(self, steps: int, *mode: Any) -> int:
         """Step every env up to `steps` times, but not past an episode's end. Returns how often."""
@@ -53,6 +54,10 @@ class Player(ABC):
             if any_end or self.stop.requested:
                 return done
         return steps
+
+    def in_env_units(self, value: Tensor) -> Tensor:
+        """Undoes the scaling of rewards, by the agent and by `env.reward_scale`."""
+        return value * (self.agent.value_unit() / self.envs.settings.reward_scale)
 
     @captured
     def after_start(self) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import platform
-import random
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -10,11 +9,13 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
+from rlexp.algos.base.agent import Agent
 from rlexp.analysis.curves import draw_run
 from rlexp.config.schema import RunConfig
-from rlexp.core.randomness import derive_seed
+from rlexp.core.output import prints_to_stderr
+from rlexp.core.randomness import seed_globals
+from rlexp.core.user_code import is_users
+from rlexp.envs.settings import EnvSettings
 from rlexp.errors import RunFailed, UserError
 from rlexp.runs.disk import discard, write_atomically
 from rlexp.runs.folder import RunFolder
@@ -33,6 +34,7 @@ def _versions() -> dict[str, str]:
 def _describe(trainer: Trainer) -> dict[str, Any]:
     progress, agent, env = trainer.progress, trainer.agent, trainer.config.env
     unshifted = env.reward_shift <= 0 and not (env.shaping or env.wrappers or agent.has_bonus)
+    unshifted &= not is_users(type(agent).shaped_reward)
     return {
         "steps": progress.step,
         "episodes": progress.episodes,
@@ -41,10 +43,25 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
         "eager_because": agent.executor.reasons(),
         "updated": trainer.records.tables["train"].has_rows or not agent.logged,
         "inexact_resumes": progress.inexact_resumes,
+        "inexact_because": progress.inexact_because,
         "rewards_never_positive": env.rewards_never_positive and unshifted,
+        "value_units": _value_units(env, agent),
+        "bias_missing": progress.bias_missing,
+        "evaluation_episodes": progress.evaluation_episodes,
         "code": progress.code,
         "versions": _versions(),
     }
+
+
+def _value_units(env: EnvSettings, agent: Agent) -> str:
+    """Scaling is undone before a value is recorded. These changes to the reward can't be."""
+    changes = {
+        "shaped": env.shaping or is_users(type(agent).shaped_reward),
+        "clipped": env.clip_rewards,
+        "shifted": env.reward_shift,
+    }
+    made = ", ".join(change for change, is_made in changes.items() if is_made)
+    return f"{made} rewards" if made else "env"
 
 
 def cause_of(error: BaseException) -> str:
@@ -79,10 +96,8 @@ def continue_run(
     """Train from the last checkpoint, or from the start. Returns what run.json then says."""
     stop = stop or Stop()
     reserve = folder.path / ".reserve"  # given up on a full disk, to make room for saying so
-    # For users' envs and networks that draw from the global generators.
-    random.seed(derive_seed(config.seed, "python"))
-    np.random.seed(derive_seed(config.seed, "numpy") % 2**32)  # noqa: NPY002
-    with folder.lock(), stop.listening(), ExitStack() as cleanup:
+    seed_globals(config.seed)
+    with folder.lock(), stop.listening(), prints_to_stderr(), ExitStack() as cleanup:
         trainer: Trainer | None = None
         outcome: dict[str, Any]
         try:
@@ -95,6 +110,8 @@ def continue_run(
             if trainer is None and isinstance(error, UserError):
                 raise  # a damaged folder, say: nothing was touched
             outcome = {"status": "failed", "error": cause_of(error)}
+            # A run repeats itself, so only a fault of the machine's goes away unmended.
+            outcome["recurs"] = not isinstance(error, OSError | MemoryError)
             if not isinstance(error, RunFailed | UserError | OSError):
                 outcome["traceback"] = traceback.format_exc()
         discard(reserve)

@@ -12,14 +12,15 @@ import torch
 
 from rlexp.algos.base.policy import Policy
 from rlexp.config.schema import DeviceSettings, RunConfig, agent_class, validate
+from rlexp.core.output import prints_to_stderr
 from rlexp.core.plugins import user_modules
-from rlexp.core.randomness import derive_seed
+from rlexp.core.randomness import derive_seed, globals_restored
 from rlexp.core.user_code import is_users
 from rlexp.envs.gym_envs import GymEnvs
 from rlexp.errors import UserError, require_extra
 from rlexp.runs.folder import RunFolder
 from rlexp.runs.source import sources, what_changed
-from rlexp.training.build import build_agent, globals_restored
+from rlexp.training.build import build_agent
 from rlexp.training.evaluator import Evaluation, Evaluator
 from rlexp.training.saving import open_checkpoint, restore_policy
 from rlexp.training.stopping import Stop
@@ -30,6 +31,7 @@ _LONGEST_VIDEO = 10_000  # frames
 class SavedPolicy:
     """Call it with one observation of the run's env to get the greedy action for that env."""
 
+    @prints_to_stderr()
     def __init__(self, run: RunFolder, best: bool, device: str) -> None:
         config = RunConfig.from_dict(run.config())
         placed = validate(DeviceSettings, {"name": device, "capture": config.device.capture})
@@ -71,11 +73,14 @@ class SavedPolicy:
 
     def __call__(self, obs: Any) -> Any:
         encoded = np.array(self.observations.encode(obs)).reshape(self.observations.shape)
+        if not np.isfinite(encoded).all():
+            raise ValueError("The observation holds NaN or infinity.")
         frame, depth = torch.from_numpy(encoded).to(self.spec.obs_dtype), self.spec.frame_stack
         self.frames = [*(self.frames or [frame] * depth), frame][-depth:]
         action = self.policy(self.agent.greedy, torch.cat(self.frames)[None]).cpu()
         return self.actions.to_env(self.actions.command(action)[0].tolist())
 
+    @prints_to_stderr()
     def evaluate(self, episodes: int = 20, seed: int = 0) -> dict[str, Any]:
         """The mean return on Gymnasium's own env, with its 95% interval."""
         from rlexp.analysis.statistics import mean_interval
@@ -94,6 +99,7 @@ class SavedPolicy:
             "returns": result.returns,
         }
 
+    @prints_to_stderr()
     def record(self, path: Path, seed: int = 0) -> Path:
         """Write one episode as a video."""
         require_extra("imageio_ffmpeg", "video")

@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from rlexp.algos.base.diagnostics import Diagnostics
 from rlexp.capture import Executor
 from rlexp.core.randomness import Random, derive_seed
-from rlexp.core.settings import Count, Needs, Positive, Settings, Share
+from rlexp.core.settings import Count, Positive, Settings, Share
 from rlexp.core.spec import Spec
 from rlexp.core.transition import Transition
 from rlexp.errors import UserError
 from rlexp.networks.adam import Adam
 from rlexp.networks.builder import Builder, evaluating
-from rlexp.networks.normalise import Normaliser
+from rlexp.networks.normalise import ImageScaler, Normaliser, RewardScaler
 
 _FINAL_LR_SHARE = 0.02  # not 0, so that a run which is given a larger budget goes on learning
 Correlation = Annotated[Share, Field(lt=1)]
@@ -34,9 +34,7 @@ class AgentSettings(Settings):
     lr_decay_steps: Count = 0  # learning rates fall linearly over so many steps; 0 is never
     max_grad_norm: Positive | None = None
     adam_eps: Positive = 1e-8
-    normalise_observations: Annotated[
-        bool, Needs("vector observations", lambda _, spec: not spec.image)
-    ] = False
+    normalise_observations: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,13 @@ class Agent(ABC):
         self.log = Diagnostics(self.logged, self.step)
         self.carry: dict[str, Tensor] = {}  # while acting: that of the envs being played
         self.normalise: nn.Module = nn.Identity()
-        if settings.normalise_observations:
-            self.normalise = Normaliser(self.spec.obs_shape)
+        if settings.normalise_observations and self.spec.image:
+            self.normalise = ImageScaler(self.spec.obs_shape)
+        elif settings.normalise_observations:
+            self.normalise = Normaliser(self.spec.obs_shape, self.spec.flags)
+        self.reward_scaler: RewardScaler | None = None
+        if getattr(settings, "normalise_rewards", False):
+            self.reward_scaler = RewardScaler(self.spec.num_envs, settings.gamma)
 
     @abstractmethod
     def act(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -120,19 +123,27 @@ class Agent(ABC):
         if hasattr(self.buffer, "cut_episodes"):
             self.buffer.cut_episodes()
 
-    def learning_reward(self, reward: Tensor) -> Tensor:
-        return reward
+    def value_unit(self) -> Tensor | float:
+        """What a value of 1 is worth in the rewards that the agent is given."""
+        return self.reward_scaler.unit() if self.reward_scaler else 1.0
 
     def shaped_reward(self, step: Transition) -> Tensor:
         """The reward to learn from. Evaluation calls this too, so it must change nothing."""
         return step.reward
 
+    def ends_return(self, step: Transition) -> Tensor:
+        """Where the running sum behind `normalise_rewards` starts again."""
+        return step.end
+
     def observe(self, step: Transition) -> None:
         with torch.no_grad():
-            self.remember(step.replace(reward=self.shaped_reward(step)))
+            step = step.replace(reward=self.shaped_reward(step))
+            if self.reward_scaler:
+                self.reward_scaler.update(step.reward, self.ends_return(step))
+            self.remember(step)
         self.step.add_(self.spec.num_envs)
-        if isinstance(self.normalise, Normaliser):
-            self.normalise.update(step.next_obs)
+        if isinstance(self.normalise, Normaliser | ImageScaler):
+            self.normalise.update(step.obs)
 
     def schedule(self, start: float, end: float, steps: int) -> Tensor | float:
         """A straight line from `start` to `end` over the first `steps` env steps."""

@@ -24,6 +24,7 @@ class OffPolicySettings(AgentSettings):
     train_every: PositiveCount = 1  # env steps
     updates: PositiveCount = 1  # each time
     n_step: Annotated[PositiveCount, Field(le=100)] = 1
+    normalise_rewards: bool = False
 
 
 class OffPolicy(Agent):
@@ -38,6 +39,9 @@ class OffPolicy(Agent):
     def update(self) -> None:
         """One gradient step."""
 
+    def ends_return(self, step: Transition) -> Tensor:
+        return step.discount == 0  # C51's grid has to hold values that reach past a time limit
+
     def remember(self, step: Transition) -> None:
         self.buffer.add(step)
 
@@ -46,9 +50,8 @@ class OffPolicy(Agent):
         if slots is None:
             slots = self.buffer.draw(self.random, self.settings.batch_size)
         batch = self.buffer[slots]
-        return batch._replace(
-            obs=self.normalise(batch.obs), next_obs=self.normalise(batch.next_obs)
-        )
+        obs, next_obs = self.normalise(batch.obs), self.normalise(batch.next_obs)
+        return batch._replace(obs=obs, next_obs=next_obs, reward=batch.reward / self.value_unit())
 
     def random_actions(self) -> Tensor:
         if self.spec.discrete:

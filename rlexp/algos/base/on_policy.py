@@ -1,6 +1,7 @@
 """What the policy-gradient algorithms share: a stochastic actor, a critic and a rollout."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -16,7 +17,6 @@ from rlexp.core.settings import CONTINUOUS, Layers, Needs, Positive, PositiveCou
 from rlexp.core.transition import Transition
 from rlexp.core.user_code import is_users
 from rlexp.errors import UserError
-from rlexp.networks.normalise import RewardScaler
 from rlexp.networks.policies import StochasticPolicy
 from rlexp.networks.values import ValueNetwork
 
@@ -49,7 +49,8 @@ class OnPolicy(Agent):
         if settings.rollout_steps is None and spec.num_envs > 1:
             raise UserError("Several envs need fixed-length rollouts: set algo.rollout_steps=128.")
         episode = min(spec.max_episode_steps or LONGEST_EPISODE, LONGEST_EPISODE)
-        self.buffer = Rollout(spec, settings.rollout_steps or episode)
+        seen = replace(spec, obs_dtype=torch.float32) if settings.normalise_observations else spec
+        self.buffer = Rollout(seen, settings.rollout_steps or episode)
         # A user's code must never see padding, unless it is a torso that can't tell.
         self.may_pad = not is_users(type(self)) and builder.treats_rows_apart(spec.obs_shape)
         self.actor = StochasticPolicy(builder, spec, spec.bounded, settings.initial_std)
@@ -57,8 +58,6 @@ class OnPolicy(Agent):
         if self.has_critic:
             self.critic = ValueNetwork(builder, spec, settings.critic_hidden)
             self.critic_optimiser = self.adam(self.critic, settings.critic_lr)
-        if settings.normalise_rewards:
-            self.reward_scaler = RewardScaler(spec.num_envs, settings.gamma)
         self.noise: HeldNoise | CorrelatedNoise
         correlation, shape = settings.noise_correlation, (spec.num_envs, sum(spec.choices))
         if correlation and spec.discrete:
@@ -84,15 +83,10 @@ class OnPolicy(Agent):
         policy = self.actor(obs)
         return Assessment(policy.sample(policy.noise(random)), self.critic(obs))
 
-    def learning_reward(self, reward: Tensor) -> Tensor:
-        return self.reward_scaler(reward) if self.settings.normalise_rewards else reward
-
     def remember(self, step: Transition) -> None:
         """Observations are kept as the actor saw them, whatever the statistics do later."""
-        if self.settings.normalise_rewards:
-            self.reward_scaler.update(step.reward, step.end)
         obs, next_obs = self.normalise(step.obs), self.normalise(step.next_obs)
-        reward = self.learning_reward(step.reward)
+        reward = step.reward / self.value_unit()
         self.buffer.add(step._replace(obs=obs, next_obs=next_obs, reward=reward))
 
     def steps_until_learning(self) -> int:

@@ -1,8 +1,6 @@
-"""Translates between Gymnasium's spaces and the plain tensors that agents see."""
+"""Turns an agent's action into the env's own."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,69 +10,7 @@ from torch import Tensor
 
 from rlexp.errors import UserError
 
-_MAX_CHANNELS = 32
 _HUGE = 1e30  # float32's maximum is a common stand-in for infinity
-
-
-def _channels_last(shape: tuple[int, ...]) -> bool:
-    if len(shape) < 3:
-        return False
-    first, middle, last = shape[-3:]
-    if (first == middle) != (middle == last):  # a square picture tells, as in (10, 10, 12)
-        return first == middle
-    return last <= min(first, _MAX_CHANNELS)
-
-
-def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return shape[-3:-1] if _channels_last(shape) else shape[-2:]
-
-
-def _is_image(space: spaces.Box) -> bool:
-    """A fourth axis is a wrapper's stack of frames."""
-    if len(space.shape) == 2:
-        return space.dtype == np.uint8 and min(space.shape) >= 8 and space.high.max() == 255
-    return len(space.shape) in (3, 4) and min(_sides(space.shape)) >= 5
-
-
-def _has_byte_pixels(space: spaces.Space) -> bool:
-    if not isinstance(space, spaces.Box):
-        return False
-    return _is_image(space) and space.dtype == np.uint8 and space.high.max() == 255
-
-
-def _divisors(space: spaces.Space) -> np.ndarray:
-    """For each number of the flattened space: 255 for a pixel, else 1."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.values() if isinstance(space, spaces.Dict) else space
-        return np.concatenate([_divisors(part) for part in parts])
-    return np.full(spaces.flatdim(space), 255 if _has_byte_pixels(space) else 1, np.float32)
-
-
-class Observations:
-    """Images become channel-first and keep their bytes. All else becomes a flat float vector."""
-
-    def __init__(self, space: spaces.Space) -> None:
-        self.shape: tuple[int, ...]
-        self.dtype = torch.float32
-        self.encode: Callable[[Any], Any]
-        if isinstance(space, spaces.Box) and _is_image(space):
-            self._set_up_image(space)
-        elif not space.is_np_flattenable:
-            raise UserError(f"Observations in {space} have no fixed size. Add a wrapper that pads.")
-        else:
-            self.shape, divisors = (spaces.flatdim(space),), _divisors(space)
-            plain = isinstance(space, spaces.Box) and len(space.shape) == 1
-            self.encode = np.asarray if plain else lambda obs: spaces.flatten(space, obs) / divisors
-
-    def _set_up_image(self, space: spaces.Box) -> None:
-        sides, channels_last = _sides(space.shape), _channels_last(space.shape)
-        self.shape = shape = (space.low.size // math.prod(sides), *sides)
-        reorder = partial(np.moveaxis, source=-1, destination=-3) if channels_last else np.asarray
-        self.encode = lambda obs: reorder(obs).reshape(shape)
-        if space.dtype == np.bool_ or (space.dtype == np.uint8 and space.high.max() == 1):
-            self.dtype = torch.bool
-        elif _has_byte_pixels(space):
-            self.dtype = torch.uint8
 
 
 class Actions:
@@ -129,6 +65,15 @@ class Actions:
         if self.bounded:
             action = self.low + (action.double() + 1) / 2 * (self.high - self.low)
         return action.double().clamp(self.low, self.high)
+
+    def sample(self, random: np.random.Generator) -> Any:
+        """An env action at random, as an untrained agent would give it."""
+        action: np.ndarray
+        if self.choices:
+            action = random.integers(math.prod(self.choices), size=1)
+        else:
+            action = random.uniform(-1, 1, (1, self.size))
+        return self.to_env(self.command(torch.from_numpy(action))[0].tolist())
 
     def to_env(self, command: list[float]) -> Any:
         if self.scalar:
