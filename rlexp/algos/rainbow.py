@@ -50,15 +50,18 @@ class Prioritised(Part):
         super().remember(step)
         self.priorities.add(self.buffer.newest())
 
+    def batch(self, slots: Tensor | None = None) -> Transition:
+        if slots is None:
+            slots = self.priorities.draw(self.random, self.settings.batch_size)
+        return super().batch(slots).replace(slot=slots)
+
     def update(self) -> None:
-        s = self.settings
-        slots = self.priorities.draw(self.random, s.batch_size)
-        losses, errors = self.losses(self.batch(slots))
-        weights = self.priorities.weights(
-            slots, self.schedule(s.importance_start, 1, s.importance_steps)
-        )
+        s, batch = self.settings, self.batch()
+        losses, errors = self.losses(batch)
+        beta = self.schedule(s.importance_start, 1, s.importance_steps)
+        weights = self.priorities.weights(batch.slot, beta)
         require_same_shape(1, losses=losses, errors=errors, weights=weights)
-        self.priorities.update(slots, errors)
+        self.priorities.update(batch.slot, errors)
         self.descend((weights * losses).mean())  # the weights undo the bias of the draw
 
 

@@ -37,8 +37,8 @@ class TRPO(AdvantageLearner):
         super().__init__(settings, context)
         self.actor.eval()  # dropout would make the KL bound a lottery
 
-    def before_epochs(self, rollout: Transition) -> None:
-        """The actor's step: the natural gradient, scaled to the bound."""
+    def update_actor(self, rollout: Transition) -> None:
+        """TRPO's step: the natural gradient, scaled to the bound."""
         fisher_product = partial(self.fisher_product, rollout)
         gradient = self.surrogate_gradient(rollout)
         direction = conjugate_gradient(fisher_product, gradient, self.settings.cg_steps)

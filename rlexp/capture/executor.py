@@ -1,5 +1,6 @@
 """The captured functions of one run, and the decorator that marks them."""
 
+import inspect
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
@@ -115,7 +116,13 @@ class Captured:
                 return done
         return max(times, 0)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if keywords:
+            bound = inspect.signature(self.method).bind(self.owner, *arguments, **keywords)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(f"{self.name} is captured, so it takes no keyword-only arguments.")
+            arguments = bound.args[1:]
         if self.executor.native and not self.executor.recording:
             function, tensors = self._function(arguments)
             return function.call(arguments, tensors)
@@ -134,8 +141,8 @@ class captured:
         methods, key = owner.executor.methods, (id(owner), self)
         return methods.get(key) or methods.setdefault(key, Captured(self.__wrapped__, owner))
 
-    def __call__(self, owner: Any, *arguments: Any) -> Any:
-        return self.__get__(owner)(*arguments)
+    def __call__(self, owner: Any, *arguments: Any, **keywords: Any) -> Any:
+        return self.__get__(owner)(*arguments, **keywords)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""With RLEXP_EXPLAIN=1, prints what each captured function compiled to. 2 adds every op."""
+"""With RLEXP_EXPLAIN=1, prints what each captured function compiled to. 2 lists it all."""
 
 import os
 import sys
@@ -20,7 +20,8 @@ def explain(name: str, program: Program) -> None:
     lines = [f"{name}: {len(ops)} ops in {len(kernels)} kernels, {_time(program):.1f} us a call"]
     lines.append("  ops: " + ", ".join(f"{op} x{count}" for op, count in counts))
     lines += [f"    {_op(op)}" for op in ops if level == "2"]
-    lines += [f"  kernel {number}: {_kernel(kernel)}" for number, kernel in enumerate(kernels)]
+    shown = [(n, kernel) for n, kernel in enumerate(kernels) if kernel.product or level == "2"]
+    lines += [f"  kernel {number}: {_kernel(kernel)}" for number, kernel in shown]
     print("\n".join(lines), file=sys.stderr)
 
 

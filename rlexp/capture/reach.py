@@ -9,9 +9,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from rlexp.capture import purity
-from rlexp.capture.tracing import Trace, globals_in, imports_in
+from rlexp.capture.tracing import Trace, globals_in
 from rlexp.core.holdings import attributes, bound_to
-from rlexp.core.user_code import functions_of, is_users, names_in, nested, package_of
+from rlexp.core.user_code import functions_of, imports_in, is_users, names_in, nested, package_of
 
 _UNSPOKEN = ("_parameters", "_buffers", "_modules", "policy")  # left out of messages
 _NO_ATTRIBUTES: dict[str, Any] = {}
@@ -63,6 +63,8 @@ class Reach:
         self._seen[id(value), by_user] = value
         if isinstance(value, Tensor):
             self.tensors[id(value)] = value, path
+            if vars(value) or self.reflects or self.every_attribute:
+                self._pending.append((vars(value), path, True))
             hooks, grad = value._backward_hooks, value.grad if value.is_leaf else None
             self._pending += [(hooks, f"{path}'s hooks", False), (grad, f"{path}.grad", False)]
         elif isinstance(value, purity.CONTAINERS):

@@ -1,5 +1,6 @@
 """Runs a function in eager torch, noting each ATen op and how to undo what it wrote."""
 
+import traceback
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from rlexp.capture.arguments import map_tensors
 from rlexp.capture.ir import Buffer, Ref, Unsupported
 from rlexp.capture.purity import HOST_READS
+from rlexp.core.user_code import users_line
 
 aten = torch.ops.aten
 _ONLY_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_chunk"}
@@ -91,7 +93,9 @@ class Recording(TorchDispatchMode):
             if name in _CHOICES and len(args) > 1 and isinstance(args[1], int):
                 self.choices.append(args[0].detach().movedim(args[1], -1) * _CHOICES[name])
             if name == "_local_scalar_dense":
-                self.problem = "it reads a tensor on the host (.item(), or an `if` on a tensor)"
+                self.problem = (
+                    f"it reads a tensor on the host{_place()}, as .item() or an `if` does"
+                )
             self.ops.append(Op(name, self._refs(result, external=False), inputs, options))
         return result
 
@@ -158,6 +162,10 @@ class Recording(TorchDispatchMode):
         return place.copy_(tensor)
 
 
+def _place() -> str:
+    return f" ({line})" if (line := users_line(traceback.walk_stack(None))) else ""
+
+
 class _HostReads(TorchFunctionMode):
     """These never reach the dispatcher."""
 
@@ -169,7 +177,7 @@ class _HostReads(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if (name := getattr(function, "__name__", "")) in HOST_READS:
-            self.recording.problem = f"it reads a tensor on the host (.{name}())"
+            self.recording.problem = f"it reads a tensor on the host{_place()}, with .{name}()"
         return function(*args, **(kwargs or {}))
 
 

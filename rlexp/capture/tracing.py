@@ -82,9 +82,3 @@ def globals_in(code: CodeType) -> list[list[str]]:
         elif op.opname != "EXTENDED_ARG":
             in_chain = False
     return chains
-
-
-@cache
-def imports_in(code: CodeType) -> set[str]:
-    names = {op.argval for op in dis.get_instructions(code) if op.opname == "IMPORT_NAME"}
-    return names | {name.partition(".")[0] for name in names}

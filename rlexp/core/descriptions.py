@@ -17,7 +17,7 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
-from rlexp.core.holdings import Alias, children, has_identity, plain
+from rlexp.core.holdings import Alias, children, has_identity, plain, written
 from rlexp.core.user_code import is_users, package_of
 
 Description = list[Any]  # a kind, and then what that kind needs
@@ -76,7 +76,7 @@ def describe(value: Any) -> Description:
     kind = _name_of(value if isinstance(value, FunctionType) else type(value))
     extra: Any = value.maxlen if isinstance(value, deque) else None
     extra = [*value._buffers] if isinstance(value, nn.Module) else extra
-    return ["holder", kind, [repr(plain(key)) for key in children(value)], extra]
+    return ["holder", kind, [written(key, i) for i, key in enumerate(children(value))], extra]
 
 
 def _position(iterator: Any) -> str:
@@ -110,7 +110,7 @@ def make(description: Description, current: Any, known: dict[str, Any]) -> Any:
             return known[kind][name]
         case ["constant", name] if name in known:
             return known[name]
-        case ["tensor", dtype, shape, learns, is_parameter, _]:
+        case ["tensor", dtype, shape, learns, is_parameter, *_]:
             tensor = _tensor(current, getattr(torch, dtype), shape, is_parameter)
             return tensor.requires_grad_(learns)
         case ["array", dtype, shape, _] if np.dtype(dtype).kind in "biuf":

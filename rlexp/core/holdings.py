@@ -1,7 +1,6 @@
 """Finds what an object holds, however deep. The paths are the names in a checkpoint."""
 
 import enum
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,11 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from rlexp.core.user_code import functions_of, is_installed, is_users, names_in
+from rlexp.core.user_code import is_users
 
 _MODULE_MACHINERY = vars(nn.Module()).keys() - {"training"}
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_CLASS_MACHINERY = ("__", "_abc_", "model_")
 PLAIN = (bool, int, float, str, bytes, type(None), np.generic, enum.Enum)
 Skip = Callable[[Any], bool]
 
@@ -50,15 +48,22 @@ def optimised(optimiser: Optimizer) -> list[Tensor]:
     return [parameter for group in optimiser.param_groups for parameter in group["params"]]
 
 
+def _own_attributes(container: Any) -> dict[str, Any]:
+    has_some = hasattr(container, "__dict__") and is_users(type(container))
+    return {"__dict__": vars(container)} if has_some and not isinstance(container, tuple) else {}
+
+
 def children(value: Any) -> dict[Any, Any]:
     """What `value` holds itself. A class lists what to skip in `transient`."""
     if isinstance(value, dict):
-        return dict(value)
+        return dict(value) | _own_attributes(value)
     if isinstance(value, list | tuple | deque):
-        return dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+        keys = getattr(value, "_fields", range(len(value)))
+        return dict(zip(keys, value, strict=True)) | _own_attributes(value)
     if isinstance(value, Tensor):
         grad, hooks = value.grad if value.is_leaf else None, value._backward_hooks
         extras = {"grad": grad, "hooks": tuple(hooks.values()) if hooks else None}
+        extras["__dict__"] = vars(value) or None  # type: ignore[assignment]
         return {name: child for name, child in extras.items() if child is not None}
     if isinstance(value, FunctionType):
         return bound_to(value) if is_users(value) else {}
@@ -84,6 +89,11 @@ def children(value: Any) -> dict[Any, Any]:
 
 def only_learns(value: Any) -> bool:
     """Whether it is an optimiser or a buffer, which acting has no need of."""
+    if isinstance(value, list | tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return bool(value) and all(
+            not isinstance(p, list | tuple | dict) and only_learns(p) for p in parts
+        )
     from_torch = type(value).__module__.startswith("torch.optim")
     return from_torch or isinstance(value, Optimizer) or hasattr(type(value), "only_learns")
 
@@ -97,9 +107,14 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
+def written(key: Any, position: int) -> str:
+    """A key as Python's source, or by its position if it has none, as a tensor hasn't."""
+    return repr(plain(key)) if isinstance(key, (*PLAIN, tuple)) else f"#{position}"
+
+
 def path_to(parent: str, key: Any, position: int) -> str:
-    name = plain(key) if isinstance(key, (*PLAIN, tuple)) else f"#{position}"
-    return f"{parent}.{name}" if parent else str(name)
+    name = key if isinstance(key, str) else written(key, position)
+    return f"{parent}.{name}" if parent else name
 
 
 class Alias(str):
@@ -131,37 +146,3 @@ def walk(
 def tensors(root: Any, path: str = "") -> dict[str, Tensor]:
     found = walk(root, path, {})
     return {name: value.detach() for name, value in found if isinstance(value, Tensor)}
-
-
-def shared_places(root: Any, skip: Skip = lambda _: False) -> dict[str, tuple[Any, str]]:
-    """Each class attribute and global that the user's code in `root` can reach, by its path."""
-    places: dict[str, tuple[Any, str]] = {}
-    scopes, names, seen, pending = dict[Any, None](), set[str](), dict[int, Any](), [root]
-    while pending:
-        for _, value in walk(pending.pop(), "", seen, skip):
-            for scope in _users_code(value):
-                if isinstance(scope, FunctionType):
-                    names |= names_in(scope.__code__)
-                    scope = sys.modules.get(scope.__globals__.get("__name__", ""))
-                scopes[scope] = None
-        for scope in filter(None, scopes):
-            barred = ("transient", *vars(scope).get("transient", ()))
-            for name in sorted(names.union(vars(scope) if isinstance(scope, type) else ())):
-                path = f"shared.{getattr(scope, '__qualname__', scope.__name__)}.{name}"
-                is_new = not (path in places or name in barred or name.startswith(_CLASS_MACHINERY))
-                if is_new and not skip(value := vars(scope).get(name)):
-                    places[path] = scope, name
-                    pending += [] if value is None else [value]
-    return dict(sorted(places.items()))
-
-
-def _users_code(value: Any) -> Iterator[Any]:
-    """The user's classes, functions and modules that `value` leads to. Of an installed package,
-    only what is used by name counts."""
-    if isinstance(value, FunctionType | ModuleType):
-        installed = isinstance(value, ModuleType) and is_installed(value)
-        yield from [value] if is_users(value) and not installed else []
-        return
-    for kind in filter(is_users, (value if isinstance(value, type) else type(value)).__mro__):
-        yield kind
-        yield from (function for _, function in functions_of(kind) if is_users(function))

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rlexp.core.descriptions import CannotRestore, Description, literal, make, vocabulary
-from rlexp.core.holdings import Skip, children, has_identity, optimised, path_to
+from rlexp.core.holdings import Skip, children, has_identity, optimised, path_to, written
 
 _ABSENT = object()
+_VIEW = 6  # where a tensor's description says what it is a view of
 
 
 class Rebuilder:
@@ -42,6 +43,8 @@ class Rebuilder:
                 if description[0] == "array" and not change:  # its content wasn't saved
                     raise CannotRestore
                 value = make(description, value, self.known)
+                if isinstance(value, Tensor):
+                    self._place(value, description, self.start.get(path, []))
                 held = self._held(value, description, path)
             except CannotRestore:
                 self.lost.append(path)
@@ -59,19 +62,30 @@ class Rebuilder:
         }
         return _holding(value, {k: child for k, child in wanted.items() if child is not _ABSENT})
 
+    def _place(self, tensor: Tensor, description: Description, at_start: Description) -> None:
+        """Into the memory of the tensor that it is a view of, or out of it."""
+        if len(description) > _VIEW:
+            base, strides, offset = description[_VIEW]
+            if not isinstance(self.visited.get(base), Tensor):
+                raise CannotRestore
+            tensor.data = self.visited[base].data.as_strided(tensor.shape, strides, offset)
+        elif len(at_start) > _VIEW:
+            tensor.data = tensor.data.clone()
+
     def _held(self, value: Any, description: Description, path: str) -> dict[Any, Any]:
         """The keys that it had when it was saved, each with what is there now."""
         held = children(value)
         match description:
-            case ["tensor", *_, keys]:
+            case ["tensor", _, _, _, _, keys, *_]:
                 pass
-            case ["holder", _, written, *_] if isinstance(value, dict | list | tuple | deque):
+            case ["holder", _, texts, *_] if isinstance(value, dict | list | tuple | deque):
                 new = value.default_factory if isinstance(value, defaultdict) else None
-                keys = map(literal, written)
+                there = {written(key, position): key for position, key in enumerate(held)}
+                keys = (there[text] if text in there else literal(text) for text in texts)
                 return {k: held[k] if k in held else new() if new else _ABSENT for k in keys}
-            case ["holder", _, written, _, *lost]:  # edited code may have given it more
+            case ["holder", _, texts, _, *lost]:  # edited code may have given it more
                 dropped = {literal(key) for keys in lost for key in keys}
-                keys = [*map(literal, written), *(key for key in held if key not in dropped)]
+                keys = [*map(literal, texts), *(key for key in held if key not in dropped)]
             case _:
                 return held
         if isinstance(value, nn.Module | Tensor):
@@ -79,7 +93,9 @@ class Rebuilder:
             self.lost += [f"{path}.{key}" for key in hooks]
             keys = [key for key in keys if key not in hooks]
         barred = getattr(type(value), "transient", ())
-        return {k: held.get(k, _ABSENT) for k in keys if k not in barred and k[:2] != "__"}
+        special = ["__dict__"] if isinstance(value, Tensor) else []
+        keys = [key for key in keys if key in special or not key.startswith("__")]
+        return {key: held.get(key, _ABSENT) for key in keys if key not in barred}
 
 
 def _holding(holder: Any, wanted: dict[Any, Any]) -> Any:
@@ -89,6 +105,8 @@ def _holding(holder: Any, wanted: dict[Any, Any]) -> Any:
         holder.state.clear()
         holder.state.update(zip(optimised(holder), wanted.pop("state"), strict=False))
         del held["state"]
+    if isinstance(holder, dict | list | deque) and "__dict__" in held:  # it was changed in place
+        del held["__dict__"], wanted["__dict__"]
     if [*held] == [*wanted] and all(held[key] is child for key, child in wanted.items()):
         return holder
     if isinstance(holder, tuple):

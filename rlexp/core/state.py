@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from rlexp.core.descriptions import Description, describe
-from rlexp.core.holdings import Skip, shared_places, walk
+from rlexp.core.holdings import Skip, walk
 from rlexp.core.rebuilding import Rebuilder
+from rlexp.core.shared import shared_places
 
 
 class Snapshot(NamedTuple):
@@ -24,11 +25,15 @@ class Snapshot(NamedTuple):
 
 
 class State:
-    def __init__(self, root: Any, name: str, skip: Skip = lambda _: False) -> None:
-        """Make this while `root` is new. What `skip` accepts is no part of the state."""
+    def __init__(
+        self, root: Any, name: str, skip: Skip = lambda _: False, all_arrays: bool = True
+    ) -> None:
+        """Make this while `root` is new. What `skip` accepts is no part of the state.
+        Without `all_arrays`, NumPy arrays count as Python values, and are kept only if changed."""
+        self.all_arrays = all_arrays
         self.root, self.name, self.skip = root, name, skip
         self.shared = shared_places(root, skip)
-        self.start = {path: describe(value) for path, value in self.values()}
+        self.start = {path: description for path, _, description in self._described()}
 
     def values(self) -> Iterator[tuple[str, Any]]:
         seen: dict[int, Any] = {}
@@ -36,11 +41,24 @@ class State:
         for path, (scope, name) in self.shared.items():
             yield from walk(vars(scope).get(name), path, seen, self.skip)
 
+    def _described(self) -> Iterator[tuple[str, Any, Description]]:
+        """A tensor that is a view of an earlier one says where it lies in that."""
+        bases: dict[int, str] = {}
+        for path, value in self.values():
+            description = describe(value)
+            if isinstance(value, Tensor) and value.layout == torch.strided:
+                storage = value.untyped_storage()
+                if base := bases.get(storage._cdata):
+                    description.append([base, value.stride(), value.storage_offset()])
+                elif value.is_contiguous() and value.nbytes == storage.nbytes() > 0:
+                    bases[storage._cdata] = path
+            yield path, value, description
+
     def snapshot(self) -> Snapshot:
         changes, tensors = {}, {}
-        for path, value in self.values():
-            now, then = describe(value), self.start.get(path, [None])
-            if now != then:
+        for path, value, now in self._described():
+            then = self.start.get(path, [None])
+            if now != then or (self.all_arrays and now[0] == "array"):
                 changes[path] = now
                 if now[0] == then[0] == "holder":
                     now.append([key for key in then[2] if key not in now[2]])  # what it has lost

@@ -1,10 +1,14 @@
 """Tells a user's code from the libraries' that rlexp knows, and finds the names that it uses."""
 
+import dis
 import inspect
 import sys
-from collections.abc import Iterator
-from functools import cached_property
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 LIBRARIES = {"rlexp", "torch", "numpy", "gymnasium", "pydantic", "typing_extensions"}
@@ -33,6 +37,14 @@ def is_installed(thing: Any) -> bool:
     return "-packages" in str(getattr(sys.modules.get(package_of(thing)), "__file__", ""))
 
 
+def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """The first of these that is the user's, as "file.py, line 7"."""
+    for frame, line in frames:
+        if not is_library(str(frame.f_globals.get("__name__")).partition(".")[0]):
+            return f"{Path(frame.f_code.co_filename).name}, line {line}"
+    return ""
+
+
 def nested(code: CodeType) -> Iterator[CodeType]:
     """`code`, and the functions and comprehensions that are written inside it."""
     yield code
@@ -44,6 +56,32 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 def names_in(code: CodeType) -> set[str]:
     """The attributes and globals that it mentions."""
     return {name for part in nested(code) for name in part.co_names}
+
+
+@cache
+def imports_in(code: CodeType) -> set[str]:
+    steps = (op for part in nested(code) for op in dis.get_instructions(part))
+    names = {op.argval for op in steps if op.opname == "IMPORT_NAME"} - {""}
+    return names | {name.partition(".")[0] for name in names}
+
+
+def local_file(module: str) -> Path | None:
+    """Where a module of the user's lies, if it isn't an installed one. Nothing is imported."""
+    parts = module.split(".")
+    if is_library(parts[0]) or not all(map(str.isidentifier, parts)):
+        return None
+    stems = (Path(folder, *parts) for folder in sys.path if "-packages" not in folder)
+    files = (file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py")))
+    return next(filter(Path.is_file, files), None)
+
+
+def modules_of(function: FunctionType) -> Iterator[ModuleType]:
+    """Its own, and the local ones that it imports as it runs."""
+    if module := sys.modules.get(function.__globals__.get("__name__", "")):
+        yield module
+    for name in sorted(filter(local_file, imports_in(function.__code__))):
+        with suppress(ImportError):
+            yield import_module(name)
 
 
 def functions_of(kind: type) -> Iterator[tuple[str, FunctionType]]:

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rlexp.core.user_code import is_library, is_users
+from rlexp.core.user_code import is_users, users_line
 from rlexp.envs.make import layers
 
 
@@ -49,13 +49,7 @@ def _brief(value: Any) -> str:
 
 def where_raised(error: BaseException) -> str:
     """The last line of the user's that the error passed through, if any."""
-    frames = traceback.walk_tb(error.__traceback__)
-    own = [
-        f"{Path(frame.f_code.co_filename).name}, line {line}"
-        for frame, line in frames
-        if not is_library(str(frame.f_globals.get("__name__")).partition(".")[0])
-    ]
-    return own[-1] if own else ""
+    return users_line(reversed([*traceback.walk_tb(error.__traceback__)]))
 
 
 def where_defined(env: gym.Env, method: str) -> str:

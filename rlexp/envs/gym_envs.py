@@ -112,26 +112,28 @@ class GymEnvs(Envs):
         histories, kept = saved.tensors("history."), saved.values["envs"].get("members")
         self.history = [histories[f"history.{i}"].tolist() for i in range(len(self.members))]
         frames = self.arrays.frame.copy()
-        # The episode may depend on what the env has kept, so it gets a second try with that.
-        for _ in range(2):
-            repeats = all(self._replays(i, frames[i]) for i in range(len(self.members)))
-            differences = [
-                name
-                for index, memory in enumerate(self.memories if kept else ())
-                for name in memory.restore(kept[index], saved)
-            ]
-            if repeats or not kept:
-                break
+
+        def replay() -> bool:
+            return all(self._replays(index, frame) for index, frame in enumerate(frames))
+
+        def differences() -> list[str]:
+            pairs = zip(self.memories, kept, strict=False)
+            return [name for memory, changes in pairs for name in memory.restore(changes, saved)]
+
+        repeats = replay()
+        if kept is None:  # format 1 has no record, so see whether one more episode leaves a trace
+            once = [memory.save().changes for memory in self.memories]
+            repeats = repeats and (not once or replay())
+            twice = [memory.save().changes for memory in self.memories]
+            left = [".state from earlier episodes"] * (repr(once) != repr(twice))
+        else:
+            left = differences()
+            if kept and not repeats:  # the episode may depend on what the env had kept
+                repeats, left = replay(), differences()
         if not repeats:
             self.arrays.end[:] = True
             return "the env didn't repeat its episode, so a new one was started"
-        if self.memories and not kept:
-            return "the checkpoint is older than rlexp's record of what an env keeps"
-        return (
-            f"the env's {differences[0].partition('.')[2]} couldn't be restored"
-            if differences
-            else None
-        )
+        return f"the env's {left[0].partition('.')[2]} couldn't be restored" if left else None
 
     def _replays(self, index: int, frame: np.ndarray) -> bool:
         self._start(index, int(self.arrays.episode[index]))

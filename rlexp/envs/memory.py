@@ -19,9 +19,11 @@ class Memory:
     def __init__(self, env: gym.Env, name: str) -> None:
         """`env` is a new one. Objects of other packages, such as a table of data, are skipped."""
         own = {"gymnasium", "numpy", "torch", *(package_of(type(layer)) for layer in layers(env))}
-        self.state = State(
-            env, name, lambda v: is_installed(type(v)) and package_of(type(v)) not in own
-        )
+
+        def is_foreign(value: Any) -> bool:
+            return is_installed(type(value)) and package_of(type(value)) not in own
+
+        self.state = State(env, name, is_foreign, all_arrays=False)
         start = {p: d for p, d in self.state.start.items() if not p.startswith("shared.")}
         self.start = xxhash.xxh3_64_hexdigest(json.dumps(start).encode())
 

@@ -4,13 +4,25 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+_PLAIN_NAMES = {
+    "before_step": "acting",
+    "after_step": "remembering a step",
+    "captured_update": "{}.update",
+    "next_minibatch": "{}.update_minibatch",
+}
+
 
 def print_notes(infos: Iterable[dict[str, Any]]) -> None:
     """What these runs' users wouldn't expect, each said once."""
     notes = []
     for info in infos:
         for function, cause in info.get("eager_because", {}).items():
-            notes.append(f"{function} ran in eager torch, because {cause}.")
+            owner, _, method = function.partition(".")
+            if method != "whole_step" or len(info["eager_because"]) == 1:  # its parts say more
+                name = _PLAIN_NAMES.get(method, function).format(owner)
+                is_episodes = "shapes" in cause and method in _PLAIN_NAMES
+                fix = " Set algo.rollout_steps to fix them." * is_episodes
+                notes.append(f"{name} ran in eager torch, because {cause}.{fix}")
         if cause := info.get("inexact_because"):
             notes.append(f"a resume wasn't exact: {cause}.")
         if info["status"] == "finished" and not info.get("updated", True):

@@ -25,7 +25,7 @@ from rlexp.envs.twins import has_twin
 from rlexp.errors import UserError, require_extra
 from rlexp.launch.schedules import resolve_percentages, stretch
 from rlexp.networks.builder import Builder
-from rlexp.runs.source import sources
+from rlexp.runs.source import edited_since_import, sources
 from rlexp.training.build import build_agent
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
@@ -86,7 +86,9 @@ class Resolver:
         values["env"]["twin"] = twin and values["device"]["name"] == "cpu"
 
         spec, algo = self.spec(env), validate(agent.Settings, values["algo"], "algo")
-        refuse_unsupported(agent, algo, composed.typed.get("algo", {}))
+        for name in refuse_unsupported(agent, algo, composed.typed.get("algo", {})):
+            if name in composed.asked.get("algo", {}):
+                self._note(f"algo.{name} is set, but {agent.__name__} never reads it.")
         unused = algo.unused(spec)
         values["algo"] = algo.model_dump(exclude=set(unused))
         config = RunConfig.from_dict(values)
@@ -105,7 +107,11 @@ class Resolver:
         key = config.model_dump_json(include={"algo", "env", "network", "device"})
         if key not in self._buffer_bytes:
             self._buffer_bytes[key] = getattr(self.agent(config).buffer, "bytes", 0)
-            sources(user_modules(config.as_dict()))  # as imported, whatever is edited later
+            for name in edited_since_import(sources(user_modules(config.as_dict()))):
+                self._note(
+                    f"{name} has been edited since Python imported it, and the old version runs. "
+                    f"Restart Python, or call importlib.reload({name})."
+                )
         return Checked(config, self._buffer_bytes[key])
 
     def agent(self, config: RunConfig) -> Agent:

@@ -1,70 +1,87 @@
 """Fingerprints and copies of the user's modules that a run uses. A copy is only ever read."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 from importlib.util import decode_source, resolve_name
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import xxhash
 
-from rlexp.core.user_code import is_installed, is_users
+from rlexp.core.user_code import is_library, local_file
 from rlexp.errors import UserError
 from rlexp.runs.disk import write_atomically
 
 
 class Source(NamedTuple):
+    file: Path
     content: bytes
     fingerprint: str  # the same whatever the comments, docstrings and layout
     imports: list[str]
 
 
 _LONGEST_DIFF = 20  # lines
+_ENTRY_POINT = re.compile(r"([\w.]+):\w+")
 _read: dict[str, tuple[Any, Source]] = {}
 
 
 def sources(named: Iterable[str]) -> dict[str, Source]:
-    """Of these imported modules, and of the files beside them that they import in turn."""
+    """Of these imported modules, and of the local files that they import in turn."""
+    files = {name: str(getattr(sys.modules.get(name), "__file__", "")) for name in named}
+    pending = [(name, Path(file)) for name, file in files.items() if file.endswith(".py")]
     found: dict[str, Source] = {}
-    pending = [(name, True) for name in named]
     while pending:
-        name, is_named = pending.pop()
-        module = sys.modules.get(name)
-        file = str(getattr(module, "__file__", ""))
-        if not module or name in found or not file.endswith(".py") or not is_users(module):
-            continue
-        if is_named or not is_installed(module):
-            found[name] = _source(module, Path(file))
-            pending += [(imported, False) for imported in found[name].imports]
+        name, file = pending.pop()
+        if name not in found and not is_library(name.partition(".")[0]):
+            found[name] = _as_imported(name, file)
+            pending += [(other, f) for other in found[name].imports if (f := local_file(other))]
     return dict(sorted(found.items()))
 
 
-def _source(module: ModuleType, file: Path) -> Source:
+def edited_since_import(found: dict[str, Source]) -> list[str]:
+    there = {name: source for name, source in found.items() if source.file.exists()}
+    return [n for n, old in there.items() if _source(n, old.file).fingerprint != old.fingerprint]
+
+
+def _as_imported(name: str, file: Path) -> Source:
     """As it was when first asked for: Python goes on running that, however the file is edited."""
+    if not (module := sys.modules.get(name)):
+        return _source(name, file)
     loaded = module.__spec__ or module  # a reload makes a new spec
-    if _read.get(module.__name__, [None])[0] is not loaded:
-        content = file.read_bytes()
-        tree = ast.parse(decode_source(content))
-        for node in ast.walk(tree):
-            has_body = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-            if has_body and ast.get_docstring(node) is not None:  # type: ignore[arg-type]
-                del node.body[0]  # type: ignore[attr-defined]
-        fingerprint = xxhash.xxh3_64_hexdigest(ast.unparse(tree).encode())[:8]
-        source = Source(content, fingerprint, [*_imports(tree, module.__package__)])
-        _read[module.__name__] = loaded, source
-    return _read[module.__name__][1]
+    if _read.get(name, [None])[0] is not loaded:
+        _read[name] = loaded, _source(name, file)
+    return _read[name][1]
 
 
-def _imports(tree: ast.Module, package: str | None) -> Iterator[str]:
+def _source(name: str, file: Path) -> Source:
+    content = file.read_bytes()
+    try:
+        tree = ast.parse(content)
+    except SyntaxError:  # it is being edited, or is never imported
+        return Source(file, content, xxhash.xxh3_64_hexdigest(content)[:8], [])
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
+            node
+        ):
+            del node.body[0]
+    fingerprint = xxhash.xxh3_64_hexdigest(ast.unparse(tree).encode())[:8]
+    package = name if file.stem == "__init__" else name.rpartition(".")[0]
+    return Source(file, content, fingerprint, [*_imports(tree, package)])
+
+
+def _imports(tree: ast.Module, package: str) -> Iterator[str]:
+    """Those inside functions too, and those that Gymnasium makes for an `entry_point`."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+        elif isinstance(node, ast.ImportFrom) and package.count(".") + bool(package) >= node.level:
             base = resolve_name("." * node.level + (node.module or ""), package)
             yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+        elif isinstance(node, ast.Constant) and (match := _ENTRY_POINT.fullmatch(str(node.value))):
+            yield match[1]
 
 
 def keep_copies(run: Path, found: dict[str, Source]) -> None:

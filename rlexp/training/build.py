@@ -1,6 +1,5 @@
 """Builds the agent that a config describes."""
 
-
 import torch
 from torch import nn
 
@@ -9,7 +8,7 @@ from rlexp.algos.base.variants import runs_between_replays, with_parts
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig
 from rlexp.core.plugins import load_class
-from rlexp.core.randomness import derive_seed
+from rlexp.core.randomness import derive_seed, seed_globals
 from rlexp.core.spec import Spec
 from rlexp.core.user_code import is_users
 from rlexp.envs.make import is_stock
@@ -26,6 +25,7 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
     device = config.device
     require_device(device.name)
     torch.set_num_threads(device.threads)
+    seed_globals(config.seed)
     torch.manual_seed(derive_seed(config.seed, "torch"))
     builder = Builder(config.network, load_class(config.network.torso, nn.Module, "network.torso"))
     agent_class = load_class(config.algo.agent, Agent, "algo.agent")  # type: ignore[type-abstract]

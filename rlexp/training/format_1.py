@@ -13,12 +13,8 @@ from rlexp.runs.checkpoint import Checkpoint
 
 _RENAMED = {"agent.dice.": "agent.epsilon_greedy.dice.", "agent.values.support": "agent.grid"}
 _GENERATORS = {"Python's random numbers": "python", "NumPy's random numbers": "numpy"}
-_NEW = (
-    ".missed",
-    "agent.minibatches.",
-    "agent.buffer.steps.extras.",
-    ".largest",
-)  # each starts at 0
+# Each of these starts at 0.
+_NEW = (".missed", ".largest", ".updates_done", ".minibatches.", ".buffer.steps.extras.")
 
 
 def upgrade(saved: Checkpoint, agent: Agent) -> None:
@@ -46,6 +42,8 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
         elif isinstance(part, NoisyLinear):  # it now has noise only while that is in use
             for name in {f"{path}.noise", f"best.{path}.noise"} & saved.small.keys():
                 saved.small[name] = torch.zeros_like(saved.small[name])
+    if "agent.critic_optimiser.steps" in saved.small:  # which TD3's delay was counted by
+        saved.small["agent.updates_done"] = saved.small["agent.critic_optimiser.steps"].long()
     _upgrade_python_values(saved, python, agent)
     # Of the best policy, only modules were kept. The rest is known only if it never changed.
     saved.values["best"] = {path: ["unknown"] for path in saved.values["agent"]}

@@ -285,13 +285,13 @@ class Trainer:
         self.progress = Progress(**saved.values["progress"])
         if self.progress.best_return is not None:
             self.best = Snapshot(saved.values["best"], saving.read_all(saved, "best."))
-        saving.restore_for_training(self.state, saved)
         saved.restore(self._players_tensors())
         if not source.changed_modules(self.progress.code, self.sources):
             self.agent.executor.restore(saved.values["executor"])
         if cause := self.envs.restore(saved):
             self.progress.inexact_resumes.append(self.progress.step)
             self.progress.inexact_because = cause
+        saving.restore_for_training(self.state, saved)  # last: the replay may have moved a global
         if self.envs.arrays.end.any():
             self.agent.cut_episodes()
             self.collector.start_episodes()

@@ -41,7 +41,9 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
         "train_seconds": round(progress.train_seconds, 4),
         "executor": agent.executor.name_for(agent),
         "eager_because": agent.executor.reasons(),
-        "updated": trainer.records.tables["train"].has_rows or not agent.logged,
+        "updated": bool(agent.updates_done)
+        or trainer.records.tables["train"].has_rows
+        or not agent.logged,
         "inexact_resumes": progress.inexact_resumes,
         "inexact_because": progress.inexact_because,
         "rewards_never_positive": env.rewards_never_positive and unshifted,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 from random import _inst as python_generator
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ import torch
 
 from rlexp.algos.base.agent import Agent
 from rlexp.core.descriptions import describe, make
-from rlexp.core.holdings import only_learns, shared_places, walk
+from rlexp.core.holdings import only_learns
+from rlexp.core.shared import users_functions
 from rlexp.core.state import Snapshot, State
 from rlexp.core.user_code import functions_of, is_users, names_in
 from rlexp.errors import UserError
@@ -52,16 +52,8 @@ def read_all(saved: Checkpoint, prefix: str) -> dict[str, torch.Tensor]:
 
 def names_for_acting(agent: Agent) -> set[str]:
     """Every name that the user's code may use on the way to a greedy action."""
-    shared = [vars(scope).get(name) for scope, name in shared_places(agent).values()]
-    values = [value for _, value in walk([agent, shared], "", {})]
-    functions = [(value.__name__, value) for value in values if isinstance(value, FunctionType)]
-    kinds = {base for value in values for base in type(value).__mro__}
-    functions += [
-        pair
-        for kind in kinds
-        if is_users(kind) or issubclass(kind, Agent)
-        for pair in functions_of(kind)
-    ]
+    own = [pair for kind in type(agent).__mro__ for pair in functions_of(kind)]
+    functions = own + [(function.__name__, function) for function in users_functions(agent)]
     names, count = {"greedy", "forward", "__call__", "<lambda>"}, 0
     while len(names) > count:
         count = len(names)

@@ -69,7 +69,7 @@ def test_a_variant_refuses_what_it_doesnt_support(cli):
     line = "train algo.agent=one_step:MellowDQN env=cartpole_v1"  # whose preset has n_step=3
     assert "n_step: 1\n" in cli(f"{line} --cfg job").out
     assert "doesn't support algo.n_step" in cli(f"{line} algo.n_step=3", 2).err
-    assert "replaces next_value" in cli(f"{line} algo.double=true", 2).err
+    assert "replaces the method" in cli(f"{line} algo.double=true", 2).err
 
 
 def test_maxmin_takes_the_lowest_estimate_and_trains_every_network(cli):

@@ -74,6 +74,54 @@ def test_each_player_has_a_carry_of_its_own_which_reaches_the_buffer(cli):
     assert set(rlexp.load(run.path).episodes["return"]) == {3}
 
 
+def test_what_a_policy_drew_as_it_was_built_is_saved_with_it():
+    run = rlexp.train("experiment=smoke algo.agent=cli.variants:Projected steps=5")
+    first, second = (run.load_policy().agent.projection.tolist() for _ in range(2))
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    ("typed", "key"),
+    [
+        ("algo=rainbow algo.agent=cli.variants:OwnUpdate", "prioritised"),
+        ("algo=clipped_double_dqn algo.agent=cli.variants:OwnLosses", "clipped"),
+        ("algo=ppo algo.agent=cli.variants:OwnObjective algo.clip=0.1", "clip"),
+    ],
+)
+def test_a_setting_that_a_variant_cuts_off_is_refused(cli, typed, key):
+    assert f"algo.{key} has no effect" in cli(f"train {typed} --cfg job", expect=2).err
+
+
+def test_variants_that_leave_a_setting_in_force():
+    rlexp.train("experiment=smoke steps=101 algo.agent=cli.variants:OwnBatch algo.prioritised=true")
+    run = rlexp.train("algo=ppo algo.agent=cli.variants:Occasional steps=100 algo.rollout_steps=64")
+    assert run.policy.agent.times == 10
+    run = rlexp.train(
+        "experiment=smoke algo=td3 env=pendulum algo.agent=cli.variants:TwoCriticSteps steps=107"
+    )
+    assert saved(run, "actor_optimiser.steps") == 4  # for 8 updates
+
+
+def test_an_edit_that_python_hasnt_loaded_is_pointed_out(cli):
+    line = "train algo.agent=stale:Stale --cfg job"
+    for value, is_stale in ((1, False), (2, True)):
+        source = f"from rlexp.algos import DQN\nclass Stale(DQN):\n    k = {value}\n"
+        Path("stale.py").write_text(source, encoding="utf-8")
+        assert ("importlib.reload(stale)" in cli(line).err) == is_stale
+
+
+def test_the_fingerprint_follows_entry_points_and_imports_inside_functions(cli):
+    files = {
+        "registers": "import gymnasium as gym\ngym.register('Far-v0', entry_point='far:Far')",
+        "far": "from cli.scripted import Doors as Far\ndef later():\n    import further",
+        "further": "",
+    }
+    for name, source in files.items():
+        Path(f"{name}.py").write_text(source, encoding="utf-8")
+    run = rlexp.train("env.id=registers:Far-v0 steps=3 eval.episodes=0")
+    assert run.info["code"].keys() >= files.keys()
+
+
 def test_a_presets_init_leaves_a_users_torso_as_it_made_itself():
     run = rlexp.train("experiment=smoke algo=ppo env=acrobot network.torso=cli.variants:Pretrained")
     assert run.config["network"]["init"] == "orthogonal"

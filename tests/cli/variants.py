@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
+import numpy as np
 import torch
 from torch import nn
 
-from rlexp.algos import DQN, OffPolicy, OffPolicySettings
+from rlexp.algos import DQN, PPO, TD3, OffPolicy
 
 
 class TwoOptimisers(DQN):
@@ -32,7 +33,6 @@ class NewOptimiser(DQN):
 
 
 class NoNetwork(OffPolicy):
-    Settings = OffPolicySettings
     has_q = has_critic = False
 
     def act(self, obs):
@@ -115,3 +115,51 @@ class CountsRows(nn.Linear):
     def forward(self, obs):
         self.rows += len(obs) * self.training
         return super().forward(obs)
+
+
+class Projected(NoNetwork):
+    def __init__(self, settings, context):
+        self.optimisers = []  # before the network that it trains
+        super().__init__(settings, context)
+        self.projection = np.random.default_rng().normal(size=(4, 2))
+        self.net = nn.Linear(2, 2)
+        self.optimisers.append(torch.optim.SGD(self.net.parameters(), 0.1))
+
+    def greedy(self, obs):
+        return self.net(obs @ torch.from_numpy(self.projection).float()).argmax(1)
+
+
+class OwnUpdate(DQN):
+    def update(self):
+        {}.update()
+        self.descend(self.online(self.batch().obs).square().mean())
+
+
+class OwnLosses(DQN):
+    def losses(self, batch):
+        return self.compare(self.online(batch.obs)[:, 0], self.td_target(batch))
+
+
+class OwnBatch(DQN):
+    def batch(self):
+        batch = super().batch()
+        return batch.replace(reward=2 * batch.reward)
+
+
+class OwnObjective(PPO):
+    def actor_loss(self, batch):
+        return -batch.mean(self.actor(batch.obs).log_prob(batch.action) * batch.advantage)
+
+
+class Occasional(PPO):
+    times = 0
+
+    def learn(self, step, episode_ended):
+        super().learn(step, episode_ended)
+        self.times += step % 10 == 0
+
+
+class TwoCriticSteps(TD3):
+    def update(self):
+        self.update_critics()
+        super().update()

@@ -7,9 +7,10 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Tuple
 from probes import Echo, algo, make_agent, table, train
-from rlexp.envs.spaces import Actions, Observations
 
 from rlexp.core.spec import Spec
+from rlexp.envs.actions import Actions
+from rlexp.envs.observations import Observations
 from rlexp.errors import UserError
 
 TINY = {"learning_starts": 4, "batch_size": 4, "buffer_size": 20, "rollout_steps": 8, "epochs": 1}

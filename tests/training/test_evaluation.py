@@ -18,9 +18,9 @@ import rlexp
 from rlexp.training.evaluator import LONGEST_TAIL, Evaluator
 
 
-def evaluator_for(folder, settings, env, max_steps=1_000, capture=False):
+def evaluator_for(folder, settings, env, max_steps=1_000, capture=False, past_limit=True):
     trainer = make_trainer(folder, settings, {"id": OneState.id} | env, 1, capture)
-    return Evaluator(trainer.agent, trainer.envs, max_steps, trainer.stop)
+    return Evaluator(trainer.agent, trainer.envs, max_steps, trainer.stop, past_limit)
 
 
 def dqn_that_expects_12(folder, gamma, **env):
@@ -38,19 +38,35 @@ def dqn_that_expects_12(folder, gamma, **env):
         (1, {}, LONGEST_TAIL + 3),  # capped: the five states have 5, 4, ... 1 steps and the tail
         (0.5, {"timeout_is_terminal": True}, np.mean([1.9375, 1.875, 1.75, 1.5, 1])),
         (1, {"kwargs": {"terminates_at": 7}}, np.mean([7, 6, 5, 4, 3])),
-        (0.9, {"reward_shift": 8, "reward_scale": 0.125}, 9 / 8 * 10),
+        (0.9, {"reward_shift": 8, "reward_scale": 0.125}, 9 * 10),
     ],
 )
 def test_bias_is_the_estimate_less_the_true_value(gamma, env, value, tmp_path):
     row = dqn_that_expects_12(tmp_path, gamma, max_episode_steps=5, **env).row()
-    assert (row["return_mean"], row["value_estimate"], row["capped"]) == (5, 12, 0)
+    estimate = 12 / env.get("reward_scale", 1)
+    assert (row["return_mean"], row["value_estimate"], row["capped"]) == (5, estimate, 0)
     assert row["value_realised"] == approx(value, rel=1e-3)
-    assert row["bias"] == 12 - row["value_realised"]
+    assert row["bias"] == estimate - row["value_realised"]
 
 
 def test_states_too_near_an_envs_own_truncation_are_left_out(tmp_path):
     result = dqn_that_expects_12(tmp_path, 0.5, kwargs={"truncates_at": 30})
     assert result.realised == approx([2] * 21, rel=1e-3)  # 0.5¹⁰ is the first negligible weight
+
+
+@registered
+class SometimesEnds(OneState):
+    def reset(self, **kwargs):
+        start = super().reset(**kwargs)
+        self.terminates_at = self.np_random.choice([2, 99])
+        return start
+
+
+def test_bias_isnt_measured_on_just_the_episodes_that_ended_in_time(tmp_path):
+    env = {"id": SometimesEnds.id, "max_episode_steps": 5}
+    result = evaluator_for(tmp_path, algo("dqn"), env, past_limit=False).evaluate(0, 8, 8)
+    assert set(result.returns) == {2, 5}
+    assert result.realised == [] and "eval.past_limit=true" in result.bias_missing
 
 
 def test_an_endless_episode_is_capped_and_reported(tmp_path):
@@ -75,11 +91,13 @@ def test_ppos_critic_is_held_to_the_stochastic_policy_and_its_return_to_the_gree
     assert row["value_realised"] == approx(0.75 / (1 - 0.5), abs=0.06)  # the greedy one's is 2
 
 
-def test_a_critic_of_scaled_rewards_is_held_to_scaled_rewards(tmp_path):
+def test_a_critic_of_scaled_rewards_is_shown_in_the_envs_units(tmp_path):
     settings = algo("ppo", gamma=0.5, normalise_rewards=True)
     evaluator = evaluator_for(tmp_path, settings, {"max_episode_steps": 5})
     evaluator.agent.reward_scaler.returns.update(torch.tensor([-4.0, 4.0] * 500))
-    assert evaluator.evaluate(0, 1, 1).realised == approx([2 / 4] * 5, rel=1e-3)
+    set_linear(evaluator.agent.critic.value, [[0.75]])
+    result = evaluator.evaluate(0, 1, 1)
+    assert (result.estimates, result.realised) == (approx([3] * 5), approx([2] * 5, rel=1e-3))
 
 
 @pytest.mark.parametrize("continuous", [False, True])

@@ -21,9 +21,10 @@ def test_every_entry_resolves_and_no_key_is_dropped(table):
     """Presets may offer settings that an algorithm lacks, so a misspelt one would go unnoticed."""
     entries = yaml.safe_load(table.read_text(encoding="utf-8"))
     for name, entry in entries.items():
-        env = {"default": "pendulum", "pixels": "minatar"}.get(name, name)
+        env = {"default": "pendulum", "pixels": "minatar", "unfamiliar": "gym"}.get(name, name)
+        rest = ["algo.gamma=0.9", *["env.id=Pendulum-v1"] * (env == "gym")]
         preset = "tuned" if name == "default" else table.parent.name
-        config = resolve(f"algo={table.stem}", f"env={env}", f"preset={preset}", "algo.gamma=0.9")
+        config = resolve(f"algo={table.stem}", f"env={env}", f"preset={preset}", *rest)
         assert entry.get("algo", {}).keys() <= type(config.algo).model_fields.keys()
 
 

@@ -222,6 +222,30 @@ class InGrowingContainers(Counting):
         return len(self.seen) + int(self.table[1, "key"][0] + self.recent[0].reward.sum())
 
 
+@case()
+class UnderAPrefixThatPydanticUses(Counting):
+    def prepare(self):
+        type(self).model_updates = 0
+
+    def count(self):
+        type(self).model_updates += 1
+        return self.model_updates
+
+
+class Tally(list):
+    n = 0
+
+
+@case()
+class OnAListSubclass(Counting):
+    def prepare(self):
+        self.tally = Tally([1])
+
+    def count(self):
+        self.tally.n += 1
+        return self.tally.n
+
+
 # A number that scales the target, and changes late, each in another way.
 
 
@@ -460,6 +484,31 @@ class LateSnapshot(Scaled):
         self.past += [copy.deepcopy(self.online), Target(self.online)]
 
 
+@case(native=True)
+class LateAttributeOfAParameter(Scaled):
+    def prepare(self):
+        self.online[0].actions.bias.k = 1.0
+
+    def factor(self):
+        return self.online[0].actions.bias.k
+
+    def change(self):
+        self.online[0].actions.bias.k = -3.0
+
+
+@case(native=True)
+class LateView(Scaled):
+    def prepare(self):
+        self.view = torch.ones(1)
+        self.by_parameter = {p: p.detach().clone() for p in self.online.parameters()}
+
+    def factor(self):
+        return self.view
+
+    def change(self):
+        self.view = self.online[0].actions.bias.data[1:]
+
+
 @case()
 class LateEnvironmentVariable(Scaled):
     def learn(self, step, episode_ended):
@@ -674,5 +723,5 @@ class WithCapturedMethodsOfItsOwn(Base):
 
     def learn(self, step, episode_ended):
         super().learn(step, episode_ended)
-        self.shift(0.1 * self.size_of(torch.full((2, 4), step / 50), 2))
+        self.shift(0.1 * self.size_of(torch.full((2, 4), step / 50), power=2))
         self.shift.repeat(0, torch.ones(()))

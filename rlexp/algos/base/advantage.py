@@ -1,12 +1,12 @@
 """What TRPO and PPO share: generalised advantages, and epochs of minibatches over a rollout."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from rlexp.algos.base.agent import Context
+from rlexp.algos.base.agent import AgentSettings, Context
 from rlexp.algos.base.on_policy import OnPolicy, OnPolicySettings
 from rlexp.algos.losses import squared_error
 from rlexp.buffers.minibatches import Minibatches
@@ -22,6 +22,8 @@ class AdvantageSettings(OnPolicySettings):
 
 
 class AdvantageLearner(OnPolicy):
+    Settings: ClassVar[type[AgentSettings]] = AdvantageSettings
+
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self.reuse = settings.epochs
@@ -65,12 +67,12 @@ class AdvantageLearner(OnPolicy):
         self.critic_optimiser.minimise(loss)
         self.log(critic_loss=loss)
 
-    def before_epochs(self, rollout: Transition) -> None:
-        """Plain Python, for a step that has loops and branches of its own."""
+    def update_actor(self, rollout: Transition) -> None:
+        """For an actor that takes one step a rollout. It is plain Python, so it can branch."""
 
     def learn_from(self, size: int, padded: bool) -> None:
         super().learn_from(size, padded)
-        self.before_epochs(self.buffer.first(size, padded))
+        self.update_actor(self.buffer.first(size, padded))
         count, seed = int(self.buffer.count), [self.seed, int(self.step)]
         for times, *shape in self.minibatches.deal(count, size, self.may_pad, seed):
             self.next_minibatch.repeat(times, *shape)

@@ -72,6 +72,7 @@ class Agent(ABC):
         self.builder, self.executor = context.builder, context.executor
         self.random = Random(derive_seed(context.seed, "agent"))
         self.step = torch.tensor(0)  # env steps so far
+        self.updates_done = torch.tensor(0)
         self.device = self.step.device
         self.log = Diagnostics(self.logged, self.step)
         self.carry: dict[str, Tensor] = {}  # while acting: that of the envs being played
@@ -116,7 +117,10 @@ class Agent(ABC):
 
     def explore(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
         """`act`, with whatever holds for every variant of it."""
-        return self.act(obs)
+        chosen = self.act(obs)
+        if not (isinstance(chosen, tuple) and len(chosen) == 2):
+            raise ValueError("act has to return two things: the actions, and max Q or None.")
+        return chosen
 
     def cut_episodes(self) -> None:
         """The envs have been reset in the middle of their episodes."""
@@ -144,6 +148,10 @@ class Agent(ABC):
         self.step.add_(self.spec.num_envs)
         if isinstance(self.normalise, Normaliser | ImageScaler):
             self.normalise.update(step.obs)
+
+    def times_due(self, step: int, every: int) -> int:
+        """How many multiples of `every` the envs passed in their last step."""
+        return step // every - (step - self.spec.num_envs) // every
 
     def schedule(self, start: float, end: float, steps: int) -> Tensor | float:
         """A straight line from `start` to `end` over the first `steps` env steps."""

@@ -1,7 +1,7 @@
 """What DQN, TD3 and SAC share: a replay buffer, and when to learn from it."""
 
 from abc import abstractmethod
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -28,6 +28,7 @@ class OffPolicySettings(AgentSettings):
 
 
 class OffPolicy(Agent):
+    Settings: ClassVar[type[AgentSettings]] = OffPolicySettings
     has_q = True
 
     def __init__(self, settings: Any, context: Context) -> None:
@@ -59,17 +60,13 @@ class OffPolicy(Agent):
         return 2 * self.random.uniform(self.spec.num_envs, self.spec.action_size) - 1
 
     def explore(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
-        action, max_q = self.act(obs)
+        action, max_q = super().explore(obs)
         if self.settings.random_steps:
             random = self.random_actions()
             action = torch.where(
                 self.step < self.settings.random_steps, random, action.view_as(random)
             )
         return action, max_q
-
-    def times_due(self, step: int, every: int) -> int:
-        """How many multiples of `every` the envs passed in their last step."""
-        return step // every - (step - self.spec.num_envs) // every
 
     def learn(self, step: int, episode_ended: bool) -> None:
         settings = self.settings
@@ -82,6 +79,7 @@ class OffPolicy(Agent):
     @captured
     def captured_update(self) -> None:
         self.one_update()
+        self.updates_done.add_(1)
 
     def one_update(self) -> None:
         """`update`, with whatever holds for every variant of it."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -41,6 +41,7 @@ class OnPolicySettings(AgentSettings):
 
 
 class OnPolicy(Agent):
+    Settings: ClassVar[type[AgentSettings]] = OnPolicySettings
     critic_is_greedy = False
 
     def __init__(self, settings: Any, context: Context) -> None:
@@ -53,6 +54,7 @@ class OnPolicy(Agent):
         self.buffer = Rollout(seen, settings.rollout_steps or episode)
         # A user's code must never see padding, unless it is a torso that can't tell.
         self.may_pad = not is_users(type(self)) and builder.treats_rows_apart(spec.obs_shape)
+        self.learn_is_overridden = is_users(type(self).learn)
         self.actor = StochasticPolicy(builder, spec, spec.bounded, settings.initial_std)
         self.has_critic = settings.has_critic
         if self.has_critic:
@@ -90,6 +92,8 @@ class OnPolicy(Agent):
         self.buffer.add(step._replace(obs=obs, next_obs=next_obs, reward=reward))
 
     def steps_until_learning(self) -> int:
+        if self.learn_is_overridden:  # a variant's `learn` expects every step
+            return 1
         return (self.buffer.size - int(self.buffer.count)) // self.spec.num_envs
 
     def learn(self, step: int, episode_ended: bool) -> None:
@@ -107,6 +111,7 @@ class OnPolicy(Agent):
     @captured
     def captured_update(self, size: int, padded: bool) -> None:
         self.update(self.buffer.first(size, padded))
+        self.updates_done.add_(1)
 
     def td_errors(self, rollout: Transition, values: Tensor) -> Tensor:
         """δ = r + γ V(s') - V(s)."""

@@ -6,50 +6,42 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from rlexp.algos.base.agent import Correlation
 from rlexp.algos.base.off_policy import OffPolicySettings, Tau
-from rlexp.algos.base.variants import Adds, Through
+from rlexp.algos.base.variants import Adds
 from rlexp.core.settings import Count, Needs, Number, Positive, PositiveCount, Share
 from rlexp.networks.values import Dueling
 
+_PARTS = "rlexp.algos.rainbow"
 DECAY = Needs("algo.epsilon_decay_steps above 0", lambda s, _: s.epsilon_decay_steps)
 PRIORITISED = Needs("algo.prioritised=true", lambda s, _: s.prioritised)
 NOISY = Needs("algo.noisy=true", lambda s, _: s.noisy)
 SCALAR = Needs("algo.distribution=none", lambda s, _: s.distribution == "none")
 DISTRIBUTION = Needs("an algo.distribution", lambda s, _: s.distribution != "none")
 CATEGORICAL = Needs("algo.distribution=categorical", lambda s, _: s.distribution == "categorical")
-IN_THE_TARGET = Through("update", "losses", "td_target", "next_value")
 
 
 class DQNSettings(OffPolicySettings):
-    double: Annotated[bool, IN_THE_TARGET] = False
-    dueling: Annotated[
-        Dueling,
-        BeforeValidator(lambda v: "mean" if v is True else v),
-        Through("make_networks", "q_network"),
-    ] = False
-    loss: Annotated[Literal["squared", "huber"], SCALAR, Through("update", "losses", "compare")] = (
-        "squared"
-    )
-    epsilon: Annotated[Share, Through("act", "epsilon")] = 0.01
+    double: bool = False  # the online network picks the next action
+    dueling: Annotated[Dueling, BeforeValidator(lambda v: "mean" if v is True else v)] = False
+    loss: Annotated[Literal["squared", "huber"], SCALAR] = "squared"
+    epsilon: Share = 0.01
     epsilon_start: Annotated[Share, DECAY] = 1.0
-    epsilon_decay_steps: Annotated[Count, Through("act", "epsilon")] = 0
+    epsilon_decay_steps: Count = 0
     noise_correlation: Correlation = 0.0  # the chance that ε-greedy keeps its last roll
     target_every: PositiveCount = 100  # env steps
     tau: Tau = 1.0  # how far the target moves each time: 1 is a hard copy
 
     # Each `Adds` names a class in rainbow.py. One that comes earlier overrides a later one.
-    noisy: Annotated[
-        bool, Adds("rlexp.algos.rainbow:Noisy"), Through("make_networks", "q_network")
-    ] = False
+    noisy: Annotated[bool, Adds(f"{_PARTS}:Noisy", ("q_network",))] = False
     noisy_sigma: Annotated[Positive, NOISY] = 0.5
-    prioritised: Annotated[bool, Adds("rlexp.algos.rainbow:Prioritised"), Through("update")] = False
+    prioritised: Annotated[bool, Adds(f"{_PARTS}:Prioritised", ("update", "batch"))] = False
     priority_exponent: Annotated[Share, PRIORITISED] = 0.5
     importance_start: Annotated[Share, PRIORITISED] = 0.4  # β, which rises to 1
     importance_steps: Annotated[Count, PRIORITISED] = 100_000
-    clipped: Annotated[bool, Adds("rlexp.algos.rainbow:Clipped"), IN_THE_TARGET] = False
+    clipped: Annotated[bool, Adds(f"{_PARTS}:Clipped", ("next_value", "losses"))] = False
     distribution: Annotated[
         Literal["none", "categorical", "quantile"],
-        Adds("rlexp.algos.rainbow:C51", when="categorical"),
-        Adds("rlexp.algos.rainbow:QuantileRegression", when="quantile"),
+        Adds(f"{_PARTS}:C51", when="categorical"),
+        Adds(f"{_PARTS}:QuantileRegression", when="quantile"),
     ] = "none"
     atoms: Annotated[PositiveCount, Field(ge=2, le=1_000), DISTRIBUTION] = 51
     v_min: Annotated[Number, CATEGORICAL] = -10.0

@@ -1,20 +1,31 @@
 """How settings and subclasses fit together: which parts a setting adds, and which settings a
 user's subclass leaves without effect."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from rlexp.core.plugins import load_class
 from rlexp.core.settings import Settings
+from rlexp.core.shared import users_functions
 from rlexp.core.user_code import functions_of, is_users, names_in
 from rlexp.errors import UserError, suggest
 
+_CALLED_BY_THE_LOOP = {"__init__", "explore", "greedy", "assess", "observe", "learn"}
 _NEVER_BETWEEN_REPLAYS = {
     *("__init__", "make_networks", "q_network", "initial_carry"),
     *("act", "greedy", "assess", "q", "epsilon", "remember", "batch", "update", "update_minibatch"),
-    *("next_value", "td_target", "losses", "compare", "descend", "soft_value", "shaped_reward"),
+    *(
+        "next_value",
+        "td_target",
+        "losses",
+        "compare",
+        "descend",
+        "soft_value",
+        "alpha",
+        "shaped_reward",
+    ),
     *("advantages", "weights", "actor_loss", "critic_loss"),
 }
 
@@ -24,24 +35,21 @@ class Adds:
     """Marks a setting that, at the value `when`, adds a subclass to the agent's classes."""
 
     part: str
+    needs: tuple[str, ...] = ()  # its methods that a variant must not cut off
     when: Any = True
 
 
-class Through:
-    """Marks a setting that takes effect in the last of these methods. Each calls the next."""
-
-    def __init__(self, *methods: str) -> None:
-        self.methods = methods
-
-
-def _marks(settings: Settings, kind: type) -> list[tuple[str, Any]]:
-    fields = type(settings).model_fields.items()
-    return [(name, mark) for name, f in fields for mark in f.metadata if isinstance(mark, kind)]
+def _parts_added(settings: Settings) -> dict[str, Adds]:
+    return {
+        name: mark
+        for name, field in type(settings).model_fields.items()
+        for mark in field.metadata
+        if isinstance(mark, Adds) and getattr(settings, name) == mark.when
+    }
 
 
 def with_parts(agent: type, settings: Settings) -> type:
-    marks = _marks(settings, Adds)
-    return _combined(agent, *(m.part for name, m in marks if getattr(settings, name) == m.when))
+    return _combined(agent, *(mark.part for mark in _parts_added(settings).values()))
 
 
 @cache
@@ -55,33 +63,58 @@ def _combined(agent: type, *references: str) -> type:
     return type(agent)(agent.__name__, tuple(bases), names)
 
 
-def refuse_unsupported(agent: Any, settings: Settings, typed: Container[str]) -> None:
+def refuse_unsupported(agent: Any, settings: Settings, typed: Container[str]) -> list[str]:
+    """Returns the other settings that are set, to no effect."""
     fields, who = type(settings).model_fields, agent.__name__
+    if isinstance(agent.unsupported, str):
+        raise UserError(f'{who}.unsupported must be a tuple. Write ("{agent.unsupported}",).')
     for name in set(agent.unsupported) - fields.keys():
         raise UserError(f"{who}.unsupported names no setting {name}. {suggest(name, fields)}")
-    cut_off = _bypassed(agent, settings)
-    for name, field in fields.items():
-        if getattr(settings, name) == field.default:
-            continue
-        if name in agent.unsupported:
-            raise UserError(f"{who} doesn't support algo.{name}. It has to be {field.default}.")
-        if name in typed and name in cut_off:
+    changed = [name for name, field in fields.items() if getattr(settings, name) != field.default]
+    for name in set(changed) & set(agent.unsupported):
+        raise UserError(f"{who} doesn't support algo.{name}. It has to be {fields[name].default}.")
+    unread = _unread(agent, settings) if is_users(agent) else set()
+    for name in (name for name in changed if name in unread):
+        if name in typed or name in _parts_added(settings):
             raise UserError(
-                f"algo.{name} has no effect here: {who} replaces {cut_off[name]}, and never "
-                "reads the setting."
+                f"algo.{name} has no effect here: {who} replaces the method that reads it. "
+                f"Call super() there, or leave it at {fields[name].default}."
             )
+    return [name for name in changed if name in unread]
 
 
-def _bypassed(agent: type, settings: Settings) -> dict[str, str]:
-    """Each setting that the user's code never reads, with the method of theirs that cuts it off."""
-    own = [pair for kind in filter(is_users, agent.__mro__) for pair in functions_of(kind)]
-    mentioned = {name for _, function in own for name in names_in(function.__code__)}
-    return {
-        name: method
-        for name, mark in _marks(settings, Through)
-        for position, method in enumerate(mark.methods)
-        if method in dict(own) and not mentioned & {name, *mark.methods[position:]}
+def _unread(agent: type, settings: Settings) -> set[str]:
+    """The settings that our own class would read, and that the user's subclass can't."""
+    whole = with_parts(agent, settings)
+    ours = [kind for kind in whole.__mro__ if not is_users(kind)]
+    mentioned = {
+        name for function in users_functions(agent) for name in names_in(function.__code__)
     }
+    if mentioned & {"getattr", "vars", "model_dump"}:
+        return set()
+    names, methods = _reachable(whole.__mro__, mentioned)
+    unread = _reachable(ours, set())[0] - names
+    for name, mark in _parts_added(settings).items():
+        part: type = load_class(mark.part, object, "algo")
+        is_cut_off = any((part, method) not in methods for method in mark.needs)
+        unread |= {name} if is_cut_off else set()
+    return unread - mentioned
+
+
+def _reachable(kinds: Sequence[type], also: set[str]) -> tuple[set[str], set[tuple[type, str]]]:
+    """The names and the methods that calls from the training loop can lead to."""
+    defined = [(kind, dict(functions_of(kind))) for kind in kinds]
+    to_bases = {"super", *(kind.__name__ for kind in kinds)}
+    names, methods = set[str](), set[tuple[type, str]]()
+    while pending := (_CALLED_BY_THE_LOOP | also | names) - {name for _, name in methods}:
+        for name in pending:
+            methods.add((object, name))
+            for kind, functions in ((kind, found) for kind, found in defined if name in found):
+                methods.add((kind, name))
+                names |= (used := names_in(functions[name].__code__))
+                if not (name in used and used & to_bases):
+                    break
+    return names, methods
 
 
 def runs_between_replays(agent: Any) -> bool:
