@@ -9,6 +9,10 @@ class UserError(Exception):
     """Bad input. The message names the cause and the fix."""
 
 
+class TooLarge(UserError):
+    """It doesn't fit in this machine's memory, but may fit in another's."""
+
+
 class NotImported(UserError):
     """A run folder names code that the user hasn't agreed to run."""
 

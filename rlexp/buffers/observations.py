@@ -43,8 +43,9 @@ class Frames:
 
     @staticmethod
     def bytes_per_step(spec: Spec) -> int:
+        """All that is reserved, since any step may start an episode."""
         frame = math.prod(spec.obs_shape) * spec.obs_dtype.itemsize // spec.frame_stack
-        return frame + 8 * (spec.frame_stack + 3)
+        return 2 * frame + 8 * (spec.frame_stack + 3)
 
     def __init__(self, spec: Spec, size: int) -> None:
         self.shape, self.depth, envs = spec.obs_shape, spec.frame_stack, spec.num_envs

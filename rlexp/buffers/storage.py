@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlexp.core.machine import total_memory
 from rlexp.core.transition import BASIC
-from rlexp.errors import UserError
+from rlexp.errors import TooLarge
 
 _SMALL = 2**29  # bytes; larger arrays stay on the host when training on a GPU
 
@@ -32,7 +32,7 @@ def write(array: Tensor, rows: Tensor, values: Tensor) -> None:
 def check_fits(size: int, setting: str) -> None:
     memory = total_memory()
     if size > memory:
-        raise UserError(
+        raise TooLarge(
             f"The buffer needs {size / 1e9:,.1f} GB and this machine has {memory / 1e9:,.1f} GB. "
             f"Lower {setting}."
         )

@@ -1,6 +1,8 @@
 """Hands run folders that are ready to another of Hydra's launchers, such as SLURM's."""
 
 import copy
+import os
+import platform
 import signal
 import sys
 from collections.abc import Collection
@@ -16,9 +18,12 @@ from omegaconf import DictConfig
 from rlexp.config.arguments import quote
 from rlexp.config.compose import plain_errors
 from rlexp.config.schema import RunConfig
+from rlexp.core.machine import usable_cores
 from rlexp.errors import UserError
 from rlexp.launch.hooks import Callbacks, Hooks, Info, escaped
 from rlexp.launch.request import Request
+from rlexp.launch.resolve import Resolver
+from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder, resume_command
 from rlexp.training.run import cause_of, continue_run
 from rlexp.training.stopping import SIGNALS, Stop
@@ -29,6 +34,21 @@ if sys.platform != "win32":
     _WARNINGS.append(signal.SIGUSR2)
 
 
+def _for_this_node(folder: RunFolder) -> RunConfig:
+    """Decides and checks what the submitting machine couldn't. A run that has begun keeps it."""
+    has_own_cores = "SLURM_JOB_ID" in os.environ  # other launchers' jobs share a machine
+    resolver = Resolver(threads_for_images=usable_cores() if has_own_cores else 1)
+    config = RunConfig.from_dict(folder.config())
+    if (keys := folder.job()["for_the_node"]) and not Checkpoint.exists(folder.path / "checkpoint"):
+        config = resolver.placed(config, keys)
+        with folder.lock():
+            folder.write_config(config.as_dict())
+    try:
+        return resolver.check(config).config
+    except UserError as error:
+        raise UserError(f"On the node {platform.node()}: {error}") from None
+
+
 def run_prepared(hooks: Hooks, job: DictConfig) -> None:
     """The task on a cluster. A requeued job comes here again, and finds its checkpoint."""
     folder, stop = RunFolder(Path(job.run_folder)), Stop()
@@ -36,7 +56,14 @@ def run_prepared(hooks: Hooks, job: DictConfig) -> None:
         return
 
     def train() -> Info:
-        return continue_run(folder, RunConfig.from_dict(folder.config()), stop=stop)
+        try:
+            config = _for_this_node(folder)
+        except UserError as error:
+            with folder.lock():
+                info = folder.info() | {"status": "failed", "error": str(error)}
+                folder.write_info(info)
+            return info
+        return continue_run(folder, config, stop=stop)
 
     with stop.listening([*SIGNALS, *_WARNINGS]):
         info = hooks.run(folder, train)
@@ -61,8 +88,7 @@ class Cluster:
     @classmethod
     def chosen(cls, request: Request, folder: Path) -> "Cluster | None":
         """The one that `hydra/launcher` names, if any."""
-        # By name: Hydra loads its plugins' modules anew, so isinstance would always say no.
-        if request.hydra.hydra.launcher._target_.endswith(".BasicLauncher"):
+        if request.runs_here:
             return None
         arguments = plugin_arguments(request, folder)
         # A launcher composes each job again from these. The hooks see to everything else.

@@ -28,23 +28,26 @@ def resume_sweep(
     overrides = unswept(overrides, composer)
     where = [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]
     own = [o for o in overrides if o not in where and (is_of_the_sweep(o) or key_of(o) == "seed")]
-    launch = _launcher(where, folder, composer)
+    launch, here = _launcher(where, folder, composer)
     change = _checked_change(seeds.SweepFolder(folder), own, composer) if own else list
     seen = any(run.info()["status"] == "finished" for run in runs)
-    work = prepare_resume(runs, [o for o in overrides if o not in (*where, *own)], imports)
-    work |= prepare_resume(change(), [], imports)
+    work = prepare_resume(runs, [o for o in overrides if o not in (*where, *own)], imports, here)
+    work |= prepare_resume(change(), [], imports, here)
     if seen and (changes := [o for o in overrides if key_of(o).startswith(_MOVES_THE_GOAL)]):
         seeds.note_changes(folder, changes)
-    return partial(seeds.run_rounds, folder, work, launch)
+    return partial(seeds.run_rounds, folder, work, launch, here)
 
 
-def _launcher(overrides: Sequence[str], folder: Path, composer: Composer) -> seeds.Launch:
+def _launcher(
+    overrides: Sequence[str], folder: Path, composer: Composer
+) -> tuple[seeds.Launch, bool]:
+    """What runs the jobs, and whether on this machine."""
     for key in map(key_of, filter(is_for_hydra, overrides)):
         if not key.startswith(("hydra/launcher", "hydra.launcher.", "hydra.searchpath")):
             raise UserError(f"{key} has no effect on a resume. It can change hydra/launcher.")
     cluster = Cluster.chosen(Request(overrides, composer), folder)
     workers = sweep_settings(composer.typed([o for o in overrides if not is_for_hydra(o)])).workers
-    return cluster.run if cluster else partial(run_jobs, workers=workers)
+    return (cluster.run, False) if cluster else (partial(run_jobs, workers=workers), True)
 
 
 def _checked_change(

@@ -26,7 +26,7 @@ Results = dict[RunFolder, dict[str, Any]]  # what each run.json says
 
 
 def worker_count(jobs: list[Checked], asked: int | None) -> int:
-    each = _WORKER_BYTES + max(job.buffer_bytes for job in jobs)
+    each = _WORKER_BYTES + max(job.bytes for job in jobs)
     cores = usable_cores() // max(job.config.device.threads for job in jobs)
     fitting = int(available_memory() // each)
     return max(1, min(len(jobs), asked or min(cores, fitting), _MOST_WORKERS))

@@ -39,6 +39,11 @@ class Request:
         return is_study(self.hydra)
 
     @property
+    def runs_here(self) -> bool:
+        # By name: Hydra loads its plugins' modules anew, so isinstance would always say no.
+        return self.hydra.hydra.launcher._target_.endswith(".BasicLauncher")
+
+    @property
     def swept(self) -> list[str]:
         return [o for o in self.overrides if self.composer.parse(o).is_sweep_override()]
 
@@ -48,7 +53,7 @@ class Request:
                 f"{self.swept[0]} is several values. Add -m to sweep over them, or write a list "
                 "as [64,64]."
             )
-        return self.check(Resolver(usable_cores()), 0, self.overrides).config
+        return self.check(Resolver(usable_cores(), self.runs_here), 0, self.overrides).config
 
     def check(self, resolver: Resolver, number: int, overrides: Sequence[str]) -> Checked:
         """Compose one job's config, and try it out."""

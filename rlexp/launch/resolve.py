@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from rlexp.algos.base.variants import refuse_unsupported
 from rlexp.config.compose import Composed, merge
 from rlexp.config.files import ConfigFiles
 from rlexp.config.presets import preset_values
-from rlexp.config.schema import RunConfig, agent_class, validate
+from rlexp.config.schema import DeviceSettings, RunConfig, agent_class, validate
 from rlexp.core.output import prints_to_stderr
 from rlexp.core.plugins import load_class, user_modules
 from rlexp.core.spec import Spec
@@ -22,8 +23,9 @@ from rlexp.envs.make import is_stock
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.trial import Findings, try_out
 from rlexp.envs.twins import has_twin
-from rlexp.errors import UserError, require_extra
+from rlexp.errors import TooLarge, UserError, require_extra
 from rlexp.launch.schedules import resolve_percentages, stretch
+from rlexp.launch.weighing import weigh
 from rlexp.networks.builder import Builder
 from rlexp.runs.source import edited_since_import, sources
 from rlexp.training.build import build_agent
@@ -36,16 +38,18 @@ _NATURE_CNN_MINIMUM = 36  # pixels
 @dataclass(frozen=True)
 class Checked:
     config: RunConfig
-    buffer_bytes: int
+    bytes: int  # that training takes, beside the process itself
+    for_the_node: tuple[str, ...] = ()  # the device settings that are still open
 
 
 class Resolver:
     """Remembers what it has tried, since the jobs of a sweep are much alike."""
 
-    def __init__(self, threads_for_images: int) -> None:
-        self.threads_for_images = threads_for_images
+    def __init__(self, threads_for_images: int, runs_here: bool = True) -> None:
+        """If the runs are for another machine, this one's GPU and memory don't count."""
+        self.threads_for_images, self.runs_here = threads_for_images, runs_here
         self._specs: dict[str, Spec] = {}
-        self._buffer_bytes: dict[str, int] = {}
+        self._bytes: dict[str, int] = {}
         self._findings: dict[str, Findings] = {}
         self._noted: set[str] = set()
 
@@ -78,6 +82,8 @@ class Resolver:
             self._note(stretch(values, composed.base, composed.typed, plain))
         resolve_percentages(values, plain)
         self._fit_to(findings, values, composed.asked)
+        auto = [key for key in ("name", "threads") if values["device"].get(key, "auto") == "auto"]
+        for_the_node = tuple(auto) if _is_large_image(plain) and not self.runs_here else ()
         values["device"] = self._device(values["device"], plain)
         env = validate(EnvSettings, values["env"], "env")
         if values["eval"].get("past_limit") is None:
@@ -98,24 +104,42 @@ class Resolver:
             value = composed.asked.get(section, {}).get(name)
             if value is not None and (key, value) != ("env.twin", False):
                 raise UserError(f"{key} has no effect here: it needs {what}.")
-        return self.check(config)
+        return replace(self.check(config), for_the_node=for_the_node)
+
+    def placed(self, config: RunConfig, keys: Sequence[str]) -> RunConfig:
+        """With these device settings decided for this machine."""
+        asked = config.device.model_dump() | dict.fromkeys(keys, "auto")
+        device = validate(DeviceSettings, self._device(asked, self.spec(config.env)), "device")
+        return config.model_copy(update={"device": device})
 
     def check(self, config: RunConfig) -> Checked:
         """Build the agent once: it knows best what it can't do."""
         if config.tensorboard:
             require_extra("tensorboard", "tensorboard")
         key = config.model_dump_json(include={"algo", "env", "network", "device"})
-        if key not in self._buffer_bytes:
-            self._buffer_bytes[key] = getattr(self.agent(config).buffer, "bytes", 0)
+        if key not in self._bytes:
+            self._bytes[key] = self._weighed(config)[1]
             for name in edited_since_import(sources(user_modules(config.as_dict()))):
                 self._note(
                     f"{name} has been edited since Python imported it, and the old version runs. "
                     f"Restart Python, or call importlib.reload({name})."
                 )
-        return Checked(config, self._buffer_bytes[key])
+        return Checked(config, self._bytes[key])
 
-    def agent(self, config: RunConfig) -> Agent:
-        return build_agent(config, self.spec(config.env))
+    def agent(self, config: RunConfig) -> Agent | None:
+        """None if it is for another machine, and too large for this one."""
+        return self._weighed(config)[0]
+
+    def _weighed(self, config: RunConfig) -> tuple[Agent | None, int]:
+        if not self.runs_here:
+            on_cpu = config.device.model_copy(update={"name": "cpu", "threads": 1})
+            config = config.model_copy(update={"device": on_cpu})
+        try:
+            return weigh(config, partial(build_agent, config, self.spec(config.env)))
+        except TooLarge:
+            if self.runs_here:
+                raise
+            return None, 0
 
     def spec(self, settings: EnvSettings) -> Spec:
         key = settings.model_dump_json(exclude={"twin"})
@@ -159,7 +183,8 @@ class Resolver:
         """Small MLPs are quickest on one core; conv networks gain from a GPU or more cores."""
         name, threads = device.get("name", "auto"), device.get("threads", "auto")
         if name == "auto":
-            name = "cuda" if _is_large_image(spec) and torch.cuda.is_available() else "cpu"
+            gains = _is_large_image(spec) and self.runs_here
+            name = "cuda" if gains and torch.cuda.is_available() else "cpu"
         if threads == "auto":
             threads = self.threads_for_images if _is_large_image(spec) else 1
         return device | {"name": name, "threads": threads}

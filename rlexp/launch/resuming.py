@@ -28,10 +28,10 @@ def _is_free(key: str) -> bool:
 
 @prints_to_stderr()
 def prepare_resume(
-    runs: Sequence[RunFolder], overrides: Sequence[str], imports: Sequence[str]
+    runs: Sequence[RunFolder], overrides: Sequence[str], imports: Sequence[str], here: bool = True
 ) -> dict[RunFolder, Checked]:
     """The runs that have work left, with their new budgets saved."""
-    composer, resolver, work = Composer(), Resolver(threads_for_images=1), {}
+    composer, resolver, work = Composer(), Resolver(1, runs_here=here), {}
     saved = {run: run.config() for run in runs}
     require_trust(saved.values(), imports)
     said: set[str] = set()
@@ -62,7 +62,7 @@ def _try_restoring(run: RunFolder, config: RunConfig, resolver: Resolver, said: 
         print(edits, file=sys.stderr)
         said.add(edits)
     agent = resolver.agent(config)
-    if saved := open_checkpoint(run.path, agent):
+    if agent and (saved := open_checkpoint(run.path, agent)):
         restore_for_training(State(agent, "agent"), saved)
 
 

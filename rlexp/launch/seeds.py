@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hydra.core.utils import env_override
+
 from rlexp.analysis.findings import Findings
 from rlexp.analysis.more_seeds import next_round
 from rlexp.analysis.sequential import planned_looks
@@ -119,7 +121,7 @@ def note_changes(folder: Path, overrides: Sequence[str]) -> None:
         )
 
 
-def run_rounds(folder: Path, work: Work, launch: Launch) -> Results:
+def run_rounds(folder: Path, work: Work, launch: Launch, here: bool) -> Results:
     """Runs `work`. With seed=auto, more rounds follow until all is decided or at `max_seeds`."""
     results = launch(work) if work else {}
     description = folder / "sweep.json"
@@ -128,7 +130,9 @@ def run_rounds(folder: Path, work: Work, launch: Launch) -> Results:
     sweep = SweepFolder(folder)
     while added := _add_round(sweep):
         modules = {module for run in added for module in user_modules(run.config())}
-        results |= launch(prepare_resume(added, [], sorted(modules)))  # as trusted as their models
+        with env_override(added[0].job()["env_set"]):
+            work = prepare_resume(added, [], sorted(modules), here)  # as trusted as their models
+        results |= launch(work)
     return results
 
 

@@ -33,7 +33,7 @@ class SweepLauncher(Launcher):
     def __init__(self, request: Request, settings: SweepSettings) -> None:
         self.request, self.settings = request, settings
         self.folder, self.created = request.new_folder("sweep")
-        self.resolver = Resolver(threads_for_images=1)
+        self.resolver = Resolver(threads_for_images=1, runs_here=request.runs_here)
         self.cluster: Cluster | None = None
         self.names: dict[str, str] = {}  # by their case-folded form, as some file systems go
         self.varied: dict[str, None] = {}
@@ -75,7 +75,7 @@ class SweepLauncher(Launcher):
         if self.settings.max_seeds:
             first = self.settings.first_seed or 0
             jobs = job_lists.with_seeds(jobs, range(first, first + FEWEST_SEEDS))
-        self.results |= run_rounds(self.folder, self._prepare(jobs), self._run)
+        self.results |= run_rounds(self.folder, self._prepare(jobs), self._run, not self.cluster)
         return [JobReturn(job, status=JobStatus.COMPLETED) for job in jobs]
 
     def _run(self, work: Work) -> Results:
@@ -108,6 +108,7 @@ class SweepLauncher(Launcher):
             (self.folder / name).mkdir(parents=True)
             prepared[run := RunFolder(self.folder / name)] = job_config
             run.write_config(job_config.config.as_dict())
+            run.update_job(for_the_node=list(job_config.for_the_node))
             self.request.hooks.enrol(run, number, job)
         description: dict[str, Any] = {
             "name": self.request.hydra.hydra.runtime.choices.get("experiment"),
@@ -140,7 +141,8 @@ class SweepLauncher(Launcher):
             raise UserError(f"No method is called {baseline}. {suggest(baseline, methods)}")
         if columns := list(filter(is_column, self.settings.report.metrics)):
             by_algo = {config.algo.model_dump_json(): config for config in distinct}.values()
-            logged = {name for config in by_algo for name in self.resolver.agent(config).logged}
+            agents = map(self.resolver.agent, by_algo)
+            logged = {name for agent in agents for name in (agent.logged if agent else columns)}
             for column in (column for column in columns if column not in logged):
                 hint = suggest(column, ["return", *BUILT_IN, *logged])
                 raise UserError(f"report.metrics names {column}, which no run records. {hint}")

@@ -25,13 +25,21 @@ _GLOBAL_GENERATORS = {
 }
 
 
+def _generators() -> dict[str, Any]:
+    """On a GPU, dropout and the like draw from its own generator."""
+    if not torch.cuda.is_initialized():
+        return _GLOBAL_GENERATORS
+    return _GLOBAL_GENERATORS | {"cuda": torch.cuda.default_generators[torch.cuda.current_device()]}
+
+
 def global_generators() -> dict[str, Any]:
-    return {name: describe(generator) for name, generator in _GLOBAL_GENERATORS.items()}
+    return {name: describe(generator) for name, generator in _generators().items()}
 
 
 def restore_global_generators(saved: dict[str, Any]) -> None:
-    for name, description in saved.items():
-        make(description, _GLOBAL_GENERATORS[name], {})
+    for name, generator in _generators().items():
+        if name in saved:
+            make(saved[name], generator, {})
 
 
 def open_checkpoint(run: Path, agent: Agent) -> Checkpoint | None:

@@ -8,6 +8,7 @@ from probes import steps
 
 from rlexp.buffers.priorities import Priorities
 from rlexp.buffers.replay import Replay
+from rlexp.core.machine import total_memory
 from rlexp.core.randomness import Random
 from rlexp.core.spec import Spec
 from rlexp.errors import UserError
@@ -91,7 +92,7 @@ def test_uniform_draws_cover_the_filled_slots_only():
 def test_a_million_atari_transitions_need_under_7_5_gb():
     """Measures the resident memory of a part of a full-sized buffer, and scales it."""
     spec, part = Spec((4, 84, 84), torch.uint8, (6,), num_envs=50, frame_stack=4), 50_000
-    if psutil.virtual_memory().total < 7.5e9:
+    if total_memory() < 14.5e9:
         pytest.skip("this machine would refuse the buffer")
     obs = torch.ones(50, 4, 84, 84, dtype=torch.uint8)
     step = steps([0], [0] * 50, [0] * 50, [0], [1] * 50)._replace(obs=obs, next_obs=obs)
@@ -108,7 +109,7 @@ def test_a_million_atari_transitions_need_under_7_5_gb():
 
 
 def test_a_buffer_that_cannot_fit_is_refused_with_both_sizes():
-    with pytest.raises(UserError, match=r"needs 14,\d+\.\d GB and this machine has [\d,.]+ GB"):
+    with pytest.raises(UserError, match=r"needs 28,\d+\.\d GB and this machine has [\d,.]+ GB"):
         Replay(Spec((4, 84, 84), torch.uint8, (6,), frame_stack=4), 2 * 10**9)
 
 

@@ -8,7 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
-from cli.harness import REPO, SMOKE, assert_same_run, info, jobs, saved_step, started, wait_until
+import torch
+from cli.harness import (
+    REPO,
+    SMOKE,
+    assert_same_run,
+    config,
+    info,
+    jobs,
+    saved_step,
+    started,
+    wait_until,
+)
+
+from rlexp.core.machine import usable_cores
 
 pytestmark = pytest.mark.posix("submitit and SLURM work by signals")
 
@@ -64,3 +77,20 @@ def test_a_requeued_slurm_job_ends_as_a_local_one(cli, slurm, command):
     assert "Restarts=1" in subprocess.check_output(["scontrol", "show", "job", job], text=True)
     for name in jobs("local"):
         assert_same_run(f"local/{name}", f"slurm/{name}")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_slurm_takes_a_sweep_that_asks_for_a_gpu_and_the_node_says_why_it_fails(cli, slurm):
+    line = f"{SMOKE} -m device=cuda,cpu hydra/launcher=submitit_slurm hydra.sweep.dir=s"
+    assert "device=cuda: failed. On the node" in cli(line, expect=1).err
+    assert "no CUDA GPU" in info("s/device=cuda")["error"]
+    assert info("s/device=cpu")["status"] == "finished"
+
+
+@pytest.mark.slow
+def test_a_slurm_job_on_images_uses_the_cores_that_it_was_given(cli, slurm):
+    line = f"{SMOKE} -m env=atari steps=5 eval.episodes=0 device=cpu hydra/launcher=submitit_slurm"
+    for cores in (1, 2):
+        cli(f"{line} hydra.launcher.cpus_per_task={cores} hydra.sweep.dir={cores}")
+        assert config(f"{cores}/run")["device"]["threads"] == min(cores, usable_cores())
