@@ -46,8 +46,9 @@ def find_python():
     for python in filter(is_supported, candidates):
         return python
     sys.exit(
-        f"rlexp needs Python {SUPPORTED[-1]} to {SUPPORTED[0]}, and none was found. Install one "
-        "(on Debian or Ubuntu with its python3-venv package), then run this again."
+        f"rlexp needs Python {SUPPORTED[-1]} to {SUPPORTED[0]}, with venv. This one is "
+        f"{sys.version.split()[0]}, and no other is on the PATH. Install one (on Debian or Ubuntu "
+        "with its python3-venv package), or run make.py with one."
     )
 
 
@@ -78,7 +79,8 @@ def set_up(package):
 
 def main(task="", *arguments):
     if task not in TASKS:
-        sys.exit(__doc__)
+        print(__doc__)
+        sys.exit(0 if task in ("-h", "--help") else 2)
     os.chdir(Path(__file__).resolve().parent)
     set_up("." if task == "run" else ".[dev]")
     if task == "run" and not arguments:

@@ -18,12 +18,14 @@ def note_capped(figures: dict[str, Any]) -> None:
         )
 
 
-def print_how_to_continue(folder: Path, runs: Sequence[RunFolder]) -> None:
+def print_how_to_continue(
+    folder: Path, runs: Sequence[RunFolder], again: Sequence[str] = ()
+) -> None:
     if all(info["status"] == "finished" or info.get("recurs") for info in (r.info() for r in runs)):
         print("Going on unchanged would fail in the same way.", file=sys.stderr)
         return
     modules = sorted({module for run in runs for module in user_modules(run.config())})
-    print(f"Continue with: {resume_command(folder, modules)}", file=sys.stderr)
+    print(f"Continue with: {resume_command(folder, modules, again)}", file=sys.stderr)
 
 
 def close_run(folder: RunFolder, info: dict[str, Any]) -> int:

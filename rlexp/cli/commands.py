@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -32,11 +33,14 @@ def _large_imports() -> Iterator[None]:
 def train(arguments: Namespace) -> int:
     with _large_imports():
         from rlexp.config.compose import Composer
-        from rlexp.launch.request import Request, train_one
+        from rlexp.launch.request import Request, train_one, with_variables_of
 
     base = read_mapping(arguments.config) if arguments.config else None
     require_trust([base] if base else [], arguments.imports)
-    request = Request(arguments.overrides, Composer(arguments.config_dir, base))
+    overrides = arguments.overrides
+    if base:
+        overrides = with_variables_of(RunFolder(arguments.config.parent), overrides)
+    request = Request(overrides, Composer(arguments.config_dir, base))
     if arguments.cfg:
         config = request.shown(arguments.cfg)
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
@@ -49,7 +53,7 @@ def train(arguments: Namespace) -> int:
     from rlexp.launch.sweep import make_launcher
 
     launcher = make_launcher(request)
-    return _close_sweep(launcher.folder, launcher.sweep)
+    return _close_sweep(launcher.folder, launcher.sweep, request.overrides)
 
 
 def resume(arguments: Namespace) -> int:
@@ -59,15 +63,15 @@ def resume(arguments: Namespace) -> int:
         from rlexp.launch.resuming import prepare_resume
 
     folder, runs = arguments.folder, find_runs(arguments.folder)
-    for run in runs:
-        run.require_variables()
     overrides = tidy(arguments.overrides)
     if runs[0].path != folder:
         from rlexp.launch.continuing import resume_sweep
 
-        return _close_sweep(folder, resume_sweep(folder, runs, overrides, arguments.imports))
+        run_all = resume_sweep(folder, runs, overrides, arguments.imports)
+        return _close_sweep(folder, run_all, overrides)
     if where := [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]:
         raise UserError(f"{key_of(where[0])} has no effect on a resume of one run. Drop it.")
+    runs[0].require_variables()
     if work := prepare_resume(runs, overrides, arguments.imports):
         return close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
     print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")
@@ -132,14 +136,18 @@ def _print_report(folders: list[Path], **options: Any) -> None:
     print(f"{written.text}\nReport: {written.page}")
 
 
-def _close_sweep(folder: Path, run_all: Callable[[], dict[RunFolder, Any]]) -> int:
+def _close_sweep(
+    folder: Path, run_all: Callable[[], dict[RunFolder, Any]], typed: list[str]
+) -> int:
     from rlexp.launch.notes import print_notes
+
+    again = [o for o in typed if re.match(r"\+*hydra[./](launcher|searchpath|job\.env_set)", o)]
 
     try:
         results = run_all()
     except KeyboardInterrupt:
         with suppress(UserError):  # it had no runs yet
-            print_how_to_continue(folder, find_runs(folder))
+            print_how_to_continue(folder, find_runs(folder), again)
         return INTERRUPTED
     runs = find_runs(folder)
     infos = {run: results.get(run) or run.info() for run in runs}
@@ -154,5 +162,5 @@ def _close_sweep(folder: Path, run_all: Callable[[], dict[RunFolder, Any]]) -> i
     for run, info in broken.items():
         print(f"{run.path.name}: {info['status']}. {info.get('error', '')}", file=sys.stderr)
     if broken:
-        print_how_to_continue(folder, runs)
+        print_how_to_continue(folder, runs, again)
     return FAILED if broken else 0

@@ -7,7 +7,7 @@ from typing import Any
 
 from rlexp.errors import UserError
 
-_ALWAYS_TEXT = ("hydra.run.dir", "hydra.sweep.dir")
+_ALWAYS_TEXT = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 _BUDGETS = ("steps", "episodes")
 _QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|(?<![\w\\])\\\\\w")  # C:\ or \\server

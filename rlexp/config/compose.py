@@ -137,6 +137,9 @@ class Composer:
         for group in ("algo", "env", "network"):
             if choice := config.hydra.runtime.choices.get(group):
                 OmegaConf.update(config, f"{group}.name", choice, force_add=True)
+        preset = config.hydra.runtime.choices.get("preset")
+        if any((folder / "preset" / str(preset)).is_dir() for folder in self.files.folders):
+            OmegaConf.update(config, "preset.name", preset, force_add=True)  # it may be a copy
         return config
 
     def typed(self, overrides: Sequence[str]) -> dict[str, Any]:

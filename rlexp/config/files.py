@@ -44,7 +44,8 @@ def _searched_folder(entry: object) -> Path:
         places = [place] if scheme in ("file", "") else []
     for folder in filter(Path.is_dir, map(Path, places)):
         return folder.resolve()
-    raise UserError(f"hydra.searchpath: {entry} is no folder. Write file://PATH or pkg://PACKAGE.")
+    hint = "" if scheme in ("file", "") else " Write file://PATH or pkg://PACKAGE."
+    raise UserError(f"hydra.searchpath: there is no folder {entry}.{hint}")
 
 
 class ConfigFiles:

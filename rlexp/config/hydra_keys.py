@@ -55,11 +55,18 @@ def check_composed(config: DictConfig) -> None:
             raise UserError(f"Drop hydra.{key}: {why}.")
     if not str(config.hydra.sweeper._target_).endswith(".BasicSweeper"):
         raise UserError(_NO_SWEEPERS)
+    for key in filter(is_for_hydra, varied_by_files(config)):
+        raise UserError(f"{key} is one of Hydra's keys, which can't be swept.")
+    subdir = config.hydra.output_subdir
+    if subdir is not None and not re.fullmatch(r"(?!checkpoint$)\.?\w[\w.-]*", subdir):
+        raise UserError(f"hydra.output_subdir={subdir} won't do. Give a new name, such as .hydra.")
+
+
+def varied_by_files(config: DictConfig) -> list[str]:
+    """The keys that an experiment's cases and params set."""
     cases = config.get("cases")
     words = " ".join(map(str, cases)).split() if OmegaConf.is_list(cases) else []
-    for word in [*(config.hydra.sweeper.get("params") or ()), *words]:
-        if is_for_hydra(str(word)):
-            raise UserError(f"{key_of(word)} is one of Hydra's keys, which can't be swept.")
+    return [key_of(str(word)) for word in (*(config.hydra.sweeper.get("params") or ()), *words)]
 
 
 def check_known_in_time(values: object) -> None:

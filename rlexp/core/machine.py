@@ -33,12 +33,21 @@ def available_memory() -> int:
 
 
 def _memory_quotas() -> Iterator[tuple[int, int]]:
-    """The limit and the use of each control group that we are in. psutil sees only the host."""
+    """Each limit that we are under, with how much of it is used. psutil sees only the host."""
+    per_core = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
+    granted = per_core * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", granted)):
+        yield megabytes * 2**20, 0
     for folder, (limit, use, cache) in _memory_groups():
         with suppress(OSError, ValueError):  # no such group, or its limit is "max"
-            stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-            used = int((folder / use).read_text()) - int(stat.get(cache, 0))
-            yield int((folder / limit).read_text()), used
+            yield int((folder / limit).read_text()), _used(folder, use, cache)
+
+
+def _used(folder: Path, use: str, cache: str) -> int:
+    with suppress(OSError):  # some sandboxes show only the limit
+        stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+        return int((folder / use).read_text()) - int(stat.get(cache, 0))
+    return 0
 
 
 def _memory_groups() -> Iterator[tuple[Path, tuple[str, str, str]]]:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import PurePath
 
+_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
+
 
 def command_line(words: Iterable[str | PurePath]) -> str:
     """A command to paste. Forward slashes and double quotes suit every shell on Windows."""
@@ -21,7 +23,6 @@ def _quote_for_windows(word: str) -> str:
 
 
 def split_words(line: str) -> list[str]:
-    """Split at spaces outside quotes. A backslash stays, as in a Windows path."""
-    words = shlex.shlex(line, posix=True)
-    words.whitespace_split, words.escape, words.commenters = True, "", ""
-    return list(words)
+    """Split at spaces outside quotes. A backslash stays, and so does the apostrophe in Bob's."""
+    words = re.findall(rf"(?:{_QUOTED}|\S)+", line)
+    return [re.sub(_QUOTED, lambda quoted: quoted[0][1:-1], word) for word in words]

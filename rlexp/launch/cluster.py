@@ -15,7 +15,8 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from rlexp.config.arguments import quote
+from rlexp.analysis.text import plural
+from rlexp.config.arguments import key_of, quote
 from rlexp.config.compose import plain_errors
 from rlexp.config.schema import RunConfig
 from rlexp.core.machine import usable_cores
@@ -46,7 +47,10 @@ def _for_this_node(folder: RunFolder) -> RunConfig:
     try:
         return resolver.check(config).config
     except UserError as error:
-        raise UserError(f"On the node {platform.node()}: {error}") from None
+        raise UserError(
+            f"On the node {platform.node()}: {error} That takes a new sweep; to continue this "
+            "one, ask the launcher for what the job lacks."
+        ) from None
 
 
 def run_prepared(hooks: Hooks, job: DictConfig) -> None:
@@ -90,6 +94,8 @@ class Cluster:
         """The one that `hydra/launcher` names, if any."""
         if request.runs_here:
             return None
+        if "workers" in map(key_of, request.overrides):
+            raise UserError("workers is for the local pool. The launcher has keys of its own.")
         arguments = plugin_arguments(request, folder)
         # A launcher composes each job again from these. The hooks see to everything else.
         config = arguments["config"] = copy.deepcopy(request.hydra)
@@ -101,7 +107,8 @@ class Cluster:
     def run(self, runs: Collection[RunFolder]) -> dict[RunFolder, dict[str, Any]]:
         """Waits for the jobs, and returns the run.json of each."""
         jobs = [[f"+run_folder={quote(escaped(run.path.resolve()))}"] for run in runs]
-        print(f"Handing {len(jobs)} runs to {type(self.launcher).__name__}.", file=sys.stderr)
+        count = plural(len(jobs), "run")
+        print(f"Handing {count} to {type(self.launcher).__name__}.", file=sys.stderr)
         try:
             returns = self.launcher.launch(jobs, initial_job_idx=0)
         except Exception as error:  # each launcher has errors of its own

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from hydra.core.utils import env_override
+
 from rlexp.config.arguments import is_for_hydra, key_of
 from rlexp.config.compose import Composer, merge
 from rlexp.errors import UserError
@@ -17,6 +19,7 @@ from rlexp.launch.resuming import prepare_resume
 from rlexp.launch.sweep_settings import MAX_SEEDS, is_of_the_sweep, sweep_settings, unswept
 from rlexp.runs.folder import RunFolder
 
+_OF_HYDRA = ("hydra/launcher", "hydra.launcher.", "hydra.searchpath", "hydra.job.env_set")
 _MOVES_THE_GOAL = ("steps", "episodes", "report.metrics", "report.margin", "report.baseline")
 
 
@@ -28,26 +31,33 @@ def resume_sweep(
     overrides = unswept(overrides, composer)
     where = [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]
     own = [o for o in overrides if o not in where and (is_of_the_sweep(o) or key_of(o) == "seed")]
-    launch, here = _launcher(where, folder, composer)
+    request = _request(where, composer)
+    launch, here = _launcher(request, folder), request.runs_here
+    for run in runs:
+        run.require_variables(request.hooks.variables_of(run))
     change = _checked_change(seeds.SweepFolder(folder), own, composer) if own else list
     seen = any(run.info()["status"] == "finished" for run in runs)
-    work = prepare_resume(runs, [o for o in overrides if o not in (*where, *own)], imports, here)
-    work |= prepare_resume(change(), [], imports, here)
+    of_runs = [o for o in overrides if o not in (*where, *own)]
+    with env_override(request.hooks.variables_of(runs[0])):
+        work = prepare_resume(runs, of_runs, imports, here)
+        work |= prepare_resume(change(), [], imports, here)
     if seen and (changes := [o for o in overrides if key_of(o).startswith(_MOVES_THE_GOAL)]):
         seeds.note_changes(folder, changes)
     return partial(seeds.run_rounds, folder, work, launch, here)
 
 
-def _launcher(
-    overrides: Sequence[str], folder: Path, composer: Composer
-) -> tuple[seeds.Launch, bool]:
-    """What runs the jobs, and whether on this machine."""
+def _request(overrides: Sequence[str], composer: Composer) -> Request:
     for key in map(key_of, filter(is_for_hydra, overrides)):
-        if not key.startswith(("hydra/launcher", "hydra.launcher.", "hydra.searchpath")):
+        if not key.startswith(_OF_HYDRA):
             raise UserError(f"{key} has no effect on a resume. It can change hydra/launcher.")
-    cluster = Cluster.chosen(Request(overrides, composer), folder)
-    workers = sweep_settings(composer.typed([o for o in overrides if not is_for_hydra(o)])).workers
-    return (cluster.run, False) if cluster else (partial(run_jobs, workers=workers), True)
+    return Request(overrides, composer)
+
+
+def _launcher(request: Request, folder: Path) -> seeds.Launch:
+    if cluster := Cluster.chosen(request, folder):
+        return cluster.run
+    typed = request.composer.typed([o for o in request.overrides if not is_for_hydra(o)])
+    return partial(run_jobs, workers=sweep_settings(typed).workers, hooks=request.hooks)
 
 
 def _checked_change(

@@ -8,7 +8,7 @@ import copy
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from hydra.types import HydraContext
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
-from rlexp.config.compose import plain_errors
+from rlexp.config.compose import as_dict, plain_errors
 from rlexp.config.hydra_keys import as_current, name_job
 from rlexp.core.plugins import import_module
 from rlexp.errors import RunFailed, UserError
@@ -76,7 +76,13 @@ def _logging_restored() -> Iterator[None]:
 
 def _log_as(settings: DictConfig, verbose: Any) -> None:
     """rlexp turns Hydra's logging off, so `verbose` alone needs somewhere to print."""
-    configure_log(None if verbose and not settings.get("root") else settings, verbose)  # type: ignore[arg-type]
+    chosen: Any = None if verbose and not settings.get("root") else settings
+    known: list = vars(logging)["_handlerList"]  # logging closes these, a caller's own among them
+    shielded, known[:] = known[:], []
+    try:
+        configure_log(chosen, verbose)
+    finally:
+        known[:0] = shielded
 
 
 class Hooks:
@@ -85,7 +91,10 @@ class Hooks:
     def __init__(self, config: DictConfig | None = None) -> None:
         with plain_errors():
             self.config: Any = config if config and _asks_for_hooks(config.hydra) else None
-            self.callbacks = Callbacks(self.config and self.config.hydra.callbacks)
+            with ExitStack() as variables:  # a callback's module may read them on import
+                with suppress(UserError):  # they differ from job to job
+                    variables.enter_context(self.variables({}, 0, []))
+                self.callbacks = Callbacks(self.config and self.config.hydra.callbacks)
 
     def variables(
         self, values: dict[str, Any], number: int, overrides: Sequence[str]
@@ -97,13 +106,32 @@ class Hooks:
         config.hydra.runtime.output_dir = escaped(Path.cwd())  # it has no folder yet
         return env_override(_variables(config))
 
+    @property
+    def variables_may_differ(self) -> bool:
+        return bool(self.config) and "${" in str(self.config.hydra.job.env_set)
+
+    def variables_of(self, folder: RunFolder) -> dict[str, str]:
+        job = folder.job()
+        return (
+            _variables(self._config_of(folder, job["num"], job["overrides"])) if self.config else {}
+        )
+
     def enrol(self, folder: RunFolder, number: int, overrides: Sequence[str]) -> None:
         """Leave in the folder what its job must know, and what a resume must check."""
-        if self.config:
-            config = self._config_of(folder, number, overrides)
-            copied = config.hydra.job.env_copy  # the user's own, and perhaps secrets
-            variables = {k: v for k, v in _variables(config).items() if k not in copied}
-            folder.update_job(num=number, overrides=list(overrides), env_set=variables)
+        if not self.config:
+            return
+        folder.update_job(num=number, overrides=list(overrides))
+        job, asked = folder.job(), self.config.hydra.job
+        copied = list(asked.env_copy)  # their values are the user's own, and perhaps secrets
+
+        def typed(variables: dict[str, Any]) -> dict[str, str]:
+            return {name: str(value) for name, value in variables.items() if name not in copied}
+
+        folder.update_job(
+            env_set=job["env_set"] | typed(self.variables_of(folder)),
+            env_patterns=typed(as_dict(asked.env_set, resolve=False)) | job.get("env_patterns", {}),
+            env_copy=sorted({*job["env_copy"], *copied}),
+        )
 
     def _config_of(self, folder: RunFolder, number: int, overrides: Sequence[str]) -> DictConfig:
         config = job_config(self.config, folder.config(), number, overrides)
@@ -166,9 +194,9 @@ def _asks_for_hooks(hydra: DictConfig) -> bool:
     return bool(logs or hydra.callbacks or hydra.job.env_set or hydra.output_subdir)
 
 
-def escaped(path: Path) -> str:
+def escaped(text: Path | str) -> str:
     """As a config's value, in which ${ would start an interpolation."""
-    return path.as_posix().replace("${", r"\${")
+    return (text.as_posix() if isinstance(text, Path) else text).replace("${", r"\${")
 
 
 def job_config(

@@ -8,6 +8,8 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
+from hydra.core.utils import env_override
+
 from rlexp.config.schema import RunConfig
 from rlexp.core.machine import available_memory, usable_cores
 from rlexp.core.plugins import user_modules
@@ -33,17 +35,20 @@ def worker_count(jobs: list[Checked], asked: int | None) -> int:
 
 
 class _Worker:
-    def __init__(self, context: Any, stop: Stop) -> None:
+    def __init__(self, context: Any, stop: Stop, variables: dict[str, str]) -> None:
+        """With `variables` of its own, it is for one job."""
+        self.is_reusable = not variables
         self.connection, theirs = context.Pipe()
         self.share = context.RawValue("d", 0.0)
         self.process = context.Process(target=work, args=(theirs, self.share, stop))
-        self.process.start()
+        with env_override(variables):
+            self.process.start()
         theirs.close()
 
     def start(self, folder: RunFolder, config: RunConfig, hooks: Hooks) -> None:
         self.folder, self.share.value, values = folder, 0.0, config.as_dict()
         # A user's module may keep a counter, and the next job must find it as a lone run would.
-        self.is_reusable = not user_modules(values)
+        self.is_reusable &= not user_modules(values)
         with suppress(ConnectionError):  # it has died, as `result` will say
             self.connection.send((folder, values, hooks))
 
@@ -80,8 +85,10 @@ def _finished(connections: list[Any], stop: Stop) -> list[Any]:
 
 def run_jobs(jobs: Work, workers: int | None, hooks: Hooks | None = None) -> Results:
     """Raises KeyboardInterrupt once a stop request has been honoured."""
-    context = multiprocessing.get_context(_start_method(jobs))
     count, hooks = worker_count(list(jobs.values()), workers), hooks or Hooks()
+    # A module may read them on import, and then each job needs a new Python.
+    differ = hooks.variables_may_differ
+    context = multiprocessing.get_context("spawn" if differ else _start_method(jobs))
     waiting, results, stop = list(reversed(jobs)), {}, Stop()
     idle: list[_Worker] = []
     busy: dict[Any, _Worker] = {}
@@ -91,7 +98,9 @@ def run_jobs(jobs: Work, workers: int | None, hooks: Hooks | None = None) -> Res
             while (waiting or busy) and not stop.requested:
                 idle = [worker for worker in idle if worker.process.is_alive()]
                 while waiting and len(busy) < count:
-                    worker, folder = idle.pop() if idle else _Worker(context, stop), waiting.pop()
+                    folder = waiting.pop()
+                    own = hooks.variables_of(folder) if differ else {}
+                    worker = idle.pop() if idle else _Worker(context, stop, own)
                     busy[worker.connection] = worker
                     worker.start(folder, jobs[folder].config, hooks)
                 for connection in _finished(list(busy), stop):

@@ -1,6 +1,7 @@
 """What `train` was asked for, and how a single run starts."""
 
 import re
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from rlexp.config.arguments import is_for_hydra, key_of, tidy
+from rlexp.config.arguments import is_for_hydra, key_of, quote, tidy
 from rlexp.config.compose import SWEEP_KEYS, Composer, as_dict, plain_errors
-from rlexp.config.hydra_keys import as_current, is_study
+from rlexp.config.hydra_keys import as_current, is_study, varied_by_files
 from rlexp.config.schema import RunConfig
 from rlexp.core.machine import usable_cores
+from rlexp.core.plugins import user_modules
 from rlexp.errors import UserError
-from rlexp.launch.hooks import Hooks, job_config
+from rlexp.launch.hooks import Hooks, escaped, job_config
 from rlexp.launch.notes import print_notes
 from rlexp.launch.progress import RunBar
 from rlexp.launch.resolve import Checked, Resolver
@@ -24,6 +26,8 @@ from rlexp.training.run import continue_run
 _OF_A_SWEEP = re.compile(
     rf"({'|'.join(SWEEP_KEYS)}|hydra.(launcher|sweeper|hydra_logging|sweep.subdir))\b"
 )
+_KEY_IN_A_PATTERN = re.compile(r"\$\{(?:hydra[:.]runtime\.choices\.)?([\w.]+)\}")
+_imported_under: dict[str, dict[str, str]] = {}  # the variables when a user's module first ran
 
 
 class Request:
@@ -53,7 +57,10 @@ class Request:
                 f"{self.swept[0]} is several values. Add -m to sweep over them, or write a list "
                 "as [64,64]."
             )
-        return self.check(Resolver(usable_cores(), self.runs_here), 0, self.overrides).config
+        is_alone = "hydra.mode=RUN" in self.overrides
+        return self.check(
+            Resolver(usable_cores(), self.runs_here or is_alone), 0, self.overrides
+        ).config
 
     def check(self, resolver: Resolver, number: int, overrides: Sequence[str]) -> Checked:
         """Compose one job's config, and try it out."""
@@ -69,15 +76,22 @@ class Request:
             raise UserError(f"--cfg shows one run. Give {key_of(self.swept[0])} one value.")
         return self.single_config().as_dict()
 
-    def new_folder(self, kind: str) -> tuple[Path, list[Path]]:
+    def new_folder(self, kind: str, config: RunConfig | None = None) -> tuple[Path, list[Path]]:
         """The folder for a `run` or a `sweep`, and all that had to be created for it."""
         typed = {key_of(override) for override in self.overrides}
         other = "sweep" if kind == "run" else "run"
         if f"hydra.{other}.dir" in typed and f"hydra.{kind}.dir" not in typed:
             raise UserError(f"hydra.{other}.dir has no effect on a {kind}. Use hydra.{kind}.dir.")
-        generated = "${now:" in str(self.hydra.hydra[kind]._get_node("dir"))
-        with plain_errors(), as_current(self.hydra):
-            wanted = Path(self.hydra.hydra[kind].dir).expanduser()
+        pattern, known = str(self.hydra.hydra[kind]._get_node("dir")), self.hydra
+        generated, named = "${now:" in pattern, _KEY_IN_A_PATTERN.findall(pattern)
+        if config and named:
+            known = job_config(self.hydra, config.as_dict(), 0, self.overrides)
+        elif named:
+            varied = {*map(key_of, self.swept), *(set(varied_by_files(self.hydra)) - typed)}
+            for key in (key for key in named if {key, key.partition(".")[0]} & varied):
+                raise UserError(f"{key} differs from job to job. Move it to hydra.sweep.subdir.")
+        with plain_errors(), as_current(known):
+            wanted = Path(known.hydra[kind].dir).expanduser()
         missing = [path for path in wanted.parents if not path.exists()]
         existed, folder = wanted.exists(), new_folder(wanted, generated)
         return folder, [] if existed and folder == wanted else [folder, *missing]
@@ -95,12 +109,31 @@ def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:
     for key in map(key_of, request.overrides):
         if _OF_A_SWEEP.match(key):
             raise UserError(f"{key} has no effect on a single run. Add -m.")
+    is_for_a_sweep = not request.runs_here or request.hydra.hydra.sweeper.get("params")
+    if is_for_a_sweep and "hydra.mode=RUN" not in request.overrides:
+        raise UserError("This experiment sets up a sweep. Add -m, or hydra.mode=RUN for one run.")
     config = request.single_config()
-    folder = RunFolder(request.new_folder("run")[0])
+    folder = RunFolder(request.new_folder("run", config)[0])
     folder.write_config(config.as_dict())
     folder.write_info({"status": "interrupted", "steps": 0})  # true, if the process dies now
     request.hooks.enrol(folder, 0, [o for o in request.overrides if not is_for_hydra(o)])
+    variables = folder.job()["env_set"]
+    for module in user_modules(config.as_dict()):
+        if _imported_under.setdefault(module, variables) != variables:
+            note = f"Note: {module} was imported under another hydra.job.env_set."
+            print(note, "What it read then stays until Python is restarted.", file=sys.stderr)
     return folder, request.hooks.run_alone(folder, partial(run_with_bar, folder, config))
+
+
+def with_variables_of(run: RunFolder, overrides: Sequence[str]) -> list[str]:
+    """To repeat a run, its variables must be in the shell again, unless others are typed."""
+    saved, typed = run.job()["env_set"], set(map(key_of, overrides))
+    replaced = {name: saved[name] for name in saved if f"hydra.job.env_set.{name}" in typed}
+    run.require_variables(replaced)
+    return [
+        *(f"++hydra.job.env_set.{name}={quote(escaped(saved[name]))}" for name in saved),
+        *overrides,
+    ]
 
 
 def run_with_bar(folder: RunFolder, config: RunConfig) -> dict[str, Any]:

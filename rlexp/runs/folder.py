@@ -3,7 +3,7 @@
 import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from rlexp.errors import UserError
 from rlexp.runs.disk import read_latest, write_atomically
 
 FORMAT = 2
-_PLAIN_JOB = {"num": 0, "overrides": [], "env_set": {}, "for_the_node": []}
+_PLAIN_JOB = {"num": 0, "overrides": [], "env_set": {}, "env_copy": [], "for_the_node": []}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -83,16 +83,20 @@ class RunFolder:
         if (job := self.job()) != job | changes:
             write_json(self.path / "job.json", job | changes)
 
-    def require_variables(self) -> None:
+    def require_variables(self, typed: Mapping[str, str] | None = None) -> None:
         """Setting them ourselves would let a shared folder choose what code this process loads."""
-        if not isinstance(variables := self.job()["env_set"], dict):
-            raise UserError(f"{self.path / 'job.json'} is damaged: env_set has no keys and values.")
-        for name, value in variables.items():
-            if os.environ.get(name, "") != value:
-                raise UserError(
-                    f"{self.path} ran with the environment variable {name!r} set to {value!r}. Set "
-                    "it so again, or take it out of job.json if it doesn't matter."
-                )
+        job, present = self.job(), {**os.environ, **(typed or {})}
+        if not (isinstance(job["env_set"], dict) and isinstance(job["env_copy"], list)):
+            raise UserError(f"{self.path / 'job.json'} is damaged: its variables can't be read.")
+        wrong = [
+            f"{k!r} set to {v!r}" for k, v in job["env_set"].items() if present.get(k, "") != v
+        ]
+        wrong += [f"{name!r} set" for name in job["env_copy"] if str(name) not in present]
+        if wrong:
+            raise UserError(
+                f"{self.path} ran with the environment variable {wrong[0]}. Set it again, or take "
+                "it out of job.json if it doesn't matter."
+            )
 
     @contextmanager
     def lock(self, patience: float = 0.5) -> Iterator[None]:
@@ -160,6 +164,6 @@ def new_folder(wanted: Path, generated: bool) -> Path:
     return path
 
 
-def resume_command(folder: Path, modules: Iterable[str] = ()) -> str:
+def resume_command(folder: Path, modules: Iterable[str] = (), again: Iterable[str] = ()) -> str:
     imports = [word for module in modules for word in ("--import", module)]
-    return command_line(["rlexp", "resume", folder, *imports])
+    return command_line(["rlexp", "resume", folder, *again, *imports])

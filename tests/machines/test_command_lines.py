@@ -11,7 +11,7 @@ import yaml
 import rlexp
 from rlexp.config.arguments import tidy
 from rlexp.config.compose import Composer
-from rlexp.core.shell import command_line
+from rlexp.core.shell import command_line, split_words
 
 AWKWARD = ["my runs/a (1)", "a,b=c", "it's", 'say "so"', "ends with\\", "a&b", "实验", ""]
 
@@ -31,6 +31,11 @@ def test_windows_gets_double_quotes_and_forward_slashes(monkeypatch):
 @pytest.mark.parametrize("path", [r"data\new.csv", r"C:\Users\ME~1\(old)\a.csv", r"\\lab\a.csv"])
 def test_a_windows_path_is_a_value(path):
     assert Composer().typed(tidy([f"file={path}"])) == {"file": path}
+
+
+def test_an_apostrophe_opens_no_quotes():
+    line = """dir=Bob's/run label=Bob's a='b c' "d='e f'" """
+    assert split_words(line) == ["dir=Bob's/run", "label=Bob's", "a=b c", "d='e f'"]
 
 
 def test_a_backslash_in_a_string_of_overrides_is_kept(tmp_path, monkeypatch):

@@ -52,6 +52,13 @@ def test_without_a_quota_memory_is_the_hosts(groups, files):
     assert (machine.total_memory(), machine.available_memory()) == (512 * GB, 400 * GB)
 
 
+def test_a_limit_counts_without_its_statistics_and_so_does_slurms(groups, monkeypatch):
+    groups({"own": "0::/", "memory.max": 4 * GB})
+    assert machine.total_memory() == 4 * GB
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "500")
+    assert machine.total_memory() == 500 * 2**20
+
+
 def test_cores_follow_loky_and_slurms_allocation(monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda: 6)
     monkeypatch.delenv("SLURM_CPUS_ON_NODE", raising=False)

@@ -35,7 +35,8 @@ def queued(monkeypatch):
 
 
 def test_cuda_is_accepted_without_a_gpu_and_fails_on_a_node_without_one(cli, queued):
-    assert "unstarted" in cli(f"{SUBMIT} device=cuda", expect=1).err
+    error = cli(f"{SUBMIT} device=cuda", expect=1).err
+    assert error.endswith("rlexp resume s hydra/launcher=submitit_slurm\n")
     queued()
     assert info("s/run")["status"] == "failed"
     assert "On the node" in info("s/run")["error"] and "no CUDA GPU" in info("s/run")["error"]
