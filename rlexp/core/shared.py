@@ -44,6 +44,8 @@ def _shared_names(scope: Any, named: set[str]) -> list[str]:
     barred = ("transient", *vars(scope).get("transient", ()))
     machinery = ("__", "_abc_", *["model_"] * ("model_config" in vars(scope)))  # and pydantic's
     names = named.union(vars(scope) if isinstance(scope, type) else ())
+    if is_installed(scope):  # in the user's own, a name may get its first value later
+        names &= vars(scope).keys()
     return [name for name in names if name not in barred and not name.startswith(machinery)]
 
 

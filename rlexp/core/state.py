@@ -1,4 +1,4 @@
-"""The state of an object: all its tensors, and each Python value that has changed since it was new.
+"""An object's state: its tensors and arrays, and each Python value that has changed since.
 
 So that a user's agent needs no code to be saved, that includes its closures, the attributes of its
 classes, and the globals that their functions name.
@@ -25,12 +25,8 @@ class Snapshot(NamedTuple):
 
 
 class State:
-    def __init__(
-        self, root: Any, name: str, skip: Skip = lambda _: False, all_arrays: bool = True
-    ) -> None:
-        """Make this while `root` is new. What `skip` accepts is no part of the state.
-        Without `all_arrays`, NumPy arrays count as Python values, and are kept only if changed."""
-        self.all_arrays = all_arrays
+    def __init__(self, root: Any, name: str, skip: Skip = lambda _: False) -> None:
+        """Make this while `root` is new. What `skip` accepts is no part of the state."""
         self.root, self.name, self.skip = root, name, skip
         self.shared = shared_places(root, skip)
         self.start = {path: description for path, _, description in self._described()}
@@ -58,7 +54,7 @@ class State:
         changes, tensors = {}, {}
         for path, value, now in self._described():
             then = self.start.get(path, [None])
-            if now != then or (self.all_arrays and now[0] == "array"):
+            if now != then or now[0] == "array":
                 changes[path] = now
                 if now[0] == then[0] == "holder":
                     now.append([key for key in then[2] if key not in now[2]])  # what it has lost

@@ -23,6 +23,7 @@ class Actions:
         self.choices: tuple[int, ...] = ()
         self.size = math.prod(space.shape or ())
         self.bounded = True
+        self.integer: type = int
         self.scalar = isinstance(space, spaces.Discrete)
         if isinstance(space, spaces.Box):
             self._set_up_box(space, grid)
@@ -77,6 +78,6 @@ class Actions:
 
     def to_env(self, command: list[float]) -> Any:
         if self.scalar:
-            return int(command[0])
+            return self.integer(command[0])
         values = command if self.space.dtype.kind == "f" else np.rint(command)
         return np.array(values, self.space.dtype).reshape(self.space.shape)

@@ -17,7 +17,6 @@ from rlexp.envs.actions import Actions
 from rlexp.envs.observations import Observations
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import RunFailed
-from rlexp.runs.checkpoint import Checkpoint
 
 
 class Envs(ABC):
@@ -123,14 +122,14 @@ class Envs(ABC):
             reward = reward.clamp(-1, 1)
         return ((reward + settings.reward_shift) * settings.reward_scale).float()
 
-    def prepare_to_save(self) -> None:  # noqa: B027
-        """Call this while the envs are new."""
-
-    def save(self) -> Snapshot:
+    def save(self) -> list[Snapshot]:
         """What a checkpoint needs besides the tensors."""
-        return Snapshot({}, {})
+        return []
 
-    def restore(self, saved: Checkpoint) -> str | None:
+    def take_after(self, other: Snapshot) -> None:  # noqa: B027
+        """Start from what another copy has kept, such as its curriculum's level."""
+
+    def restore(self, saved: list[Snapshot]) -> str | None:
         """With the tensors restored, bring the envs back to match. Says why if they don't. If the
         episodes can't go on, it also sets `end`."""
         return None

@@ -1,6 +1,7 @@
 """Gymnasium envs, stepped one after another."""
 
 import math
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -17,31 +18,34 @@ from rlexp.envs.memory import Memory
 from rlexp.envs.observations import Observations
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import RunFailed
-from rlexp.runs.checkpoint import Checkpoint
 
 LONGEST_REPLAY = 200_000  # steps of one episode that are remembered for a resume
 
 
 class GymEnvs(Envs):
-    transient = (*Envs.transient, "members", "history", "lives", "memories", "inner_limit")
+    transient = (*Envs.transient, "members", "history", "lives", "is_stock", "inner_limit")
 
-    def __init__(self, settings: EnvSettings, count: int, seed: int, **make_kwargs: Any) -> None:
-        self.members: list[gym.Env] = [make_env(settings, **make_kwargs) for _ in range(count)]
+    def __init__(
+        self,
+        settings: EnvSettings,
+        count: int,
+        seed: int,
+        members: list[gym.Env] | None = None,
+        **make_kwargs: Any,
+    ) -> None:
+        self.members = members or [make_env(settings, **make_kwargs) for _ in range(count)]
         first = self.members[0]
         observations = Observations(first.observation_space, settings.origin)
         spaces = observations, Actions(first.action_space, settings.n_actions)
         super().__init__(settings, count, seed, spaces, time_limit(settings))
         self.history: list[list[list[float]]] = [[] for _ in range(count)]
         self.lives = [0] * count
-        self.memories: list[Memory] = []
+        self.is_stock = is_stock(settings)  # then it keeps nothing between episodes
+        self.actions.integer = int if self.is_stock else np.int64  # as Discrete.sample() gives
         self.inner_limit: Any = None
         if has_inner_limit(settings):
             self.limit = None
             self.inner_limit = [x for x in layers(first) if type(x) is gym.wrappers.TimeLimit][-1]
-
-    def prepare_to_save(self) -> None:
-        if not is_stock(self.settings):
-            self.memories = [Memory(env, f"env{index}") for index, env in enumerate(self.members)]
 
     def start(self) -> None:
         if self.inner_limit:
@@ -52,7 +56,9 @@ class GymEnvs(Envs):
 
     def _start(self, index: int, episode: int) -> None:
         """Each episode has a seed of its own, so it can be played again."""
-        result = self.members[index].reset(seed=derive_seed(self.seed, index, episode) % 2**31)
+        is_seeded = episode == 1 or not self.settings.seed_once
+        seed = derive_seed(self.seed, index, episode) % 2**31 if is_seeded else None
+        result = self.members[index].reset(seed=seed)
         try:
             check_reset(result)
             self.arrays.frame[index] = self.observations.encode(result[0])
@@ -100,40 +106,54 @@ class GymEnvs(Envs):
             limit._max_episode_steps, self.arrays.end[0] = math.inf, False
         return super().lift_limit()
 
-    def save(self) -> Snapshot:
-        """The commands since each env's last reset, and what it has kept from before that."""
-        kept = [memory.save() for memory in self.memories]
-        tensors = {name: tensor for snapshot in kept for name, tensor in snapshot.tensors.items()}
-        for index, commands in enumerate(self.history):
-            tensors[f"history.{index}"] = torch.from_numpy(np.array(commands, float))
-        return Snapshot({"members": [snapshot.changes for snapshot in kept]}, tensors)
+    def save(self) -> list[Snapshot]:
+        """For each env: its Python state, and the commands since its last reset."""
+        saved = []
+        for env, commands in zip(self.members, self.history, strict=True):
+            changes, tensors = Snapshot({}, {}) if self.is_stock else Memory(env).save()
+            history = torch.from_numpy(np.array(commands, float))
+            saved.append(Snapshot(changes, tensors | {"history": history}))
+        return saved
 
-    def restore(self, saved: Checkpoint) -> str | None:
-        histories, kept = saved.tensors("history."), saved.values["envs"].get("members")
-        self.history = [histories[f"history.{i}"].tolist() for i in range(len(self.members))]
-        frames = self.arrays.frame.copy()
+    def take_after(self, other: Snapshot) -> None:
+        """Make the first env like another copy, as far as that is safe."""
+        if other.changes and Memory(self.members[0]).is_all_there_is:
+            self._start(0, 1)  # so that it has made its objects
+            if (memory := Memory(self.members[0])).is_all_there_is:
+                memory.restore(other)
 
-        def replay() -> bool:
-            return all(self._replays(index, frame) for index, frame in enumerate(frames))
+    def restore(self, saved: list[Snapshot]) -> str | None:
+        self.history = [snapshot.tensors["history"].tolist() for snapshot in saved]
+        frames, left = self.arrays.frame.copy(), list[str]()
+        for index, snapshot in enumerate(saved):
+            differences = self._restore(index, snapshot, frames[index])
+            if differences is None:
+                self.arrays.end[:] = True
+                return "the env didn't repeat its episode, so a new one was started"
+            left += differences
+        self.arrays.frame[:] = frames
+        name = left and left[0].removeprefix("shared.").rpartition("env.")[2]
+        return f"the env's {name} couldn't be restored" if left else None
 
-        def differences() -> list[str]:
-            pairs = zip(self.memories, kept, strict=False)
-            return [name for memory, changes in pairs for name in memory.restore(changes, saved)]
-
-        repeats = replay()
-        if kept is None:  # format 1 has no record, so see whether one more episode leaves a trace
-            once = [memory.save().changes for memory in self.memories]
-            repeats = repeats and (not once or replay())
-            twice = [memory.save().changes for memory in self.memories]
-            left = [".state from earlier episodes"] * (repr(once) != repr(twice))
-        else:
-            left = differences()
-            if kept and not repeats:  # the episode may depend on what the env had kept
-                repeats, left = replay(), differences()
-        if not repeats:
-            self.arrays.end[:] = True
-            return "the env didn't repeat its episode, so a new one was started"
-        return f"the env's {left[0].partition('.')[2]} couldn't be restored" if left else None
+    def _restore(self, index: int, saved: Snapshot, frame: np.ndarray) -> list[str] | None:
+        """What still differs, or None if the episode can't go on."""
+        env, replays = self.members[index], partial(self._replays, index, frame)
+        if self.is_stock:
+            return [] if replays() else None
+        if not saved.changes:  # format 1 has no record: see whether an episode leaves a trace
+            once, twice = (replays() and repr(Memory(env).now) for _ in range(2))
+            return ["state from earlier episodes"] * (once != twice) if once and twice else None
+        new = Memory(env)
+        if new.is_all_there_is:
+            self._start(index, int(self.arrays.episode[index]))
+            if (memory := Memory(env)).is_all_there_is and not memory.restore(saved):
+                return []
+        for _ in range(2):  # the episode may depend on what the first try puts back
+            repeats, left = replays(), Memory(env).restore(saved, new)
+            if repeats and not left:
+                return []
+        # Half a state may make no sense, so the env makes one of its own again.
+        return left or ["state"] if replays() else None
 
     def _replays(self, index: int, frame: np.ndarray) -> bool:
         self._start(index, int(self.arrays.episode[index]))

@@ -1,48 +1,98 @@
-"""What a Gymnasium env keeps in Python from one episode to the next, such as a curriculum's level.
+"""What a Gymnasium env keeps in Python: a curriculum's level, a cursor, a wrapper's statistics.
 
-A resume replays the current episode. This is how it learns whether that was enough.
+A resume has to put that back, and evaluation has to start from it.
 """
 
 import json
+import re
+from collections import deque
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+import torch
 import xxhash
+from torch import Tensor
 
+from rlexp.core.descriptions import Description
 from rlexp.core.state import Snapshot, State
-from rlexp.core.user_code import is_installed, package_of
+from rlexp.core.user_code import is_installed, is_library, package_of
 from rlexp.envs.make import layers
-from rlexp.runs.checkpoint import Checkpoint
+
+_MOST_ITEMS, _MOST_BYTES = 2_000, 2**20  # anything larger is data: compared, but never saved
+_OF_ONE_COPY = re.compile(r"\.(render_mode|spec|_cached_spec|_saved_kwargs)\b")  # how it was made
+_NOTHING = ["value", None]
+# An env that uses nothing else has no simulator, file or connection behind it.
+_HARMLESS = {"gymnasium", "numpy", "torch", "pandas", "scipy", "pygame", "matplotlib", "builtins"}
+_HARMLESS |= {"math", "random", "collections", "itertools", "functools", "operator", "copy"}
+_HARMLESS |= {"enum", "typing", "types", "dataclasses", "abc", "warnings"}
 
 
 class Memory:
-    def __init__(self, env: gym.Env, name: str) -> None:
-        """`env` is a new one. Objects of other packages, such as a table of data, are skipped."""
-        own = {"gymnasium", "numpy", "torch", *(package_of(type(layer)) for layer in layers(env))}
+    """One look at an env's Python state."""
 
-        def is_foreign(value: Any) -> bool:
-            return is_installed(type(value)) and package_of(type(value)) not in own
+    def __init__(self, env: gym.Env) -> None:
+        self.env, self.is_all_there_is = env, True
+        self._own = {"gymnasium", "numpy", "torch", *(package_of(type(x)) for x in layers(env))}
+        self._data: dict[int, Any] = {}
+        self.state = State(env, "env", self._skips)
+        self.now = self.state.start
+        self.now["env.data"] = ["unknown", sorted(map(_digest, self._data.values()))]
 
-        self.state = State(env, name, is_foreign, all_arrays=False)
-        start = {p: d for p, d in self.state.start.items() if not p.startswith("shared.")}
-        self.start = xxhash.xxh3_64_hexdigest(json.dumps(start).encode())
+    def _skips(self, value: Any) -> bool:
+        """Objects of other packages, such as a physics engine, are left out."""
+        is_code = isinstance(value, ModuleType | FunctionType | BuiltinFunctionType | type)
+        source = value if is_code and getattr(value, "__module__", "") is not None else type(value)
+        package = package_of(source)
+        is_foreign = is_installed(source) and package not in self._own
+        if (is_foreign or is_library(package)) and package not in _HARMLESS:
+            self.is_all_there_is = False
+        is_long = isinstance(value, list | tuple | dict | set | deque) and len(value) > _MOST_ITEMS
+        if is_long or (is_foreign and not is_code and hasattr(value, "to_numpy")):
+            self._data[id(value)] = value
+        return is_long or is_foreign
 
     def save(self) -> Snapshot:
-        changes, tensors = self.state.snapshot()
-        return Snapshot(changes | {"": [self.start]}, tensors)
+        tensors = {}
+        for path, value in self.state.values():
+            if self.now[path][0] == "array" and value.nbytes <= _MOST_BYTES:
+                tensors[path] = torch.from_numpy(np.array(value, order="C"))
+            elif isinstance(value, Tensor):
+                tensors[path] = value.detach()
+        unset = {p for p, found in self.now.items() if found == _NOTHING and p.startswith("shared")}
+        return Snapshot({p: found for p, found in self.now.items() if p not in unset}, tensors)
 
-    def restore(self, saved: dict[str, Any], checkpoint: Checkpoint) -> list[str]:
-        """Returns the names of what still differs."""
-        wanted = {path: description for path, description in saved.items() if path}
-        now = self.state.snapshot().changes
-        undone = {path: self.state.start[path] for path in now.keys() & self.state.start.keys()}
-        tensors, _ = self.state.rebuild(self._differences(undone | wanted, now))
-        present = checkpoint.shapes()
-        checkpoint.restore({name: tensor for name, tensor in tensors.items() if name in present})
-        now = self.state.snapshot().changes
-        left = [*self._differences(wanted, now), *(now.keys() - wanted.keys())]
-        return sorted(left) + [".initial state"] * (saved[""] != [self.start])
+    def restore(self, saved: Snapshot, new: "Memory | None" = None) -> list[str]:
+        """Returns the paths of what still differs. A whole number or a text that is still as in
+        `new` is left alone: it may be a handle, a port or a folder that only this copy has."""
+        changes = {
+            path: wanted
+            for path, wanted in self._differences(saved).items()
+            if (wanted[0] != "array" or path in saved.tensors) and not self._is_a_handle(path, new)
+        }
+        for path, tensor in self.state.rebuild(changes)[0].items():
+            if path in saved.tensors and saved.tensors[path].shape == tensor.shape:
+                tensor.copy_(saved.tensors[path])
+        return [*(Memory(self.env) if changes else self)._differences(saved)]
 
-    def _differences(self, wanted: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
-        current = self.state.start | now
-        return {p: d for p, d in wanted.items() if json.dumps(d) != json.dumps(current.get(p))}
+    def _is_a_handle(self, path: str, new: "Memory | None") -> bool:
+        match found := self.now.get(path):
+            case ["value", int() | str()]:
+                return new is not None and found == new.now.get(path)
+        return False
+
+    def _differences(self, saved: Snapshot) -> dict[str, Description]:
+        return {
+            path: wanted
+            for path, wanted in (dict.fromkeys(self.now, _NOTHING) | saved.changes).items()
+            if json.dumps(wanted) != json.dumps(self.now.get(path, _NOTHING))
+            and not _OF_ONE_COPY.search(path)
+        }
+
+
+def _digest(data: Any) -> str:
+    data = data.to_numpy() if hasattr(data, "to_numpy") else data
+    if isinstance(data, np.ndarray):
+        data = data.tolist() if data.dtype == object else data.tobytes()
+    return xxhash.xxh3_64_hexdigest(data if isinstance(data, bytes) else repr(data).encode())

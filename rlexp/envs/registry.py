@@ -56,6 +56,8 @@ def _likely_cause(module: str, name: str, members: dict) -> str:
     if module:
         own = [i for i, spec in gym.registry.items() if module in str(spec.entry_point)]
         return f"Importing {module} doesn't register it. {suggest(name, own + classes, 8)}"
+    if re.fullmatch(r"(\w+\.)+\w+", name):
+        return f"Put a colon between a module and its class: env.id={':'.join(name.rsplit('.', 1))}"
     home = next(_modules_that_mention(name), "MODULE")
     return (
         "An env of yours, or of another package, is registered only once its module is imported. "

@@ -31,6 +31,7 @@ class EnvSettings(Settings):
     frame_stack: Annotated[PositiveCount, Field(le=64)] = 1
     twin: bool = True
     one_copy: bool = False  # whether it allows no second copy at the same time
+    seed_once: bool = False  # for an env that starts its data again whenever it is seeded
     origin: list[Number] = []  # subtracted from each observation
     # The reward that is learned from. Records always show the env's own.
     shaping: Literal["cartpole"] | None = None

@@ -1,7 +1,8 @@
 """Tries an env out before a run is made: does it do what it declares, and can there be two?"""
 
 import copy
-import inspect
+import re
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -19,8 +20,8 @@ from rlexp.envs.observations import Observations
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError
 
-_STEPS = 24
-_FAR = 1e3  # beyond this, float32 keeps no more than four digits after the point
+_FEWEST_STEPS, _MOST_STEPS, _PATIENCE = 24, 256, 0.2  # it plays on to an episode's end, if quick
+_FAR = 1e3  # so many times its spread, or 1: float32 then keeps four digits of a feature at most
 _OUR_OWN = {
     gym.wrappers.NormalizeObservation: "algo.normalise_observations",
     gym.wrappers.NormalizeReward: "algo.normalise_rewards",
@@ -30,21 +31,29 @@ _OUR_OWN = {
 class Findings(NamedTuple):
     origin: list[float] = []  # what to subtract from observations that float32 would blur
     one_copy: str | None = None  # why there can't be two at once
-    left_out: list[str] = []  # parts of the observation
+    seed_once: bool = False
+    notes: list[str] = []
 
 
 def try_out(settings: EnvSettings, with_a_second_copy: bool) -> Findings:
     with globals_restored(), ExitStack() as copies:
+        seed_globals(0)
         with _refusing(settings, None, "__init__"):
             env = copies.enter_context(closing(make_env(settings)))
             _check_declarations(env)
         trial = _Trial(settings, env)
-        first = trial.play()
+        first = trial.first_play()
         one_copy = trial.try_a_second_copy(first, copies) if with_a_second_copy else None
-    start = first[0]
-    is_far = (np.abs(start) > _FAR) & (start.dtype != np.float32) & (start.ndim == 1)
-    origin = np.where(is_far, start.astype(float).round(), 0).tolist() if is_far.any() else []
-    return Findings(origin, one_copy, trial.observations.left_out)
+        return Findings(_origin(first), one_copy, trial.rewinds_when_seeded(), trial.notes)
+
+
+def _origin(seen: list[np.ndarray]) -> list[float]:
+    start = seen[0]
+    if start.ndim > 1 or start.dtype == np.float32:
+        return []
+    spread = np.ptp([frame[: len(start)] for frame in seen], axis=0)
+    is_far = np.abs(start) > _FAR * np.where(spread > 0, np.minimum(spread, 1), 1)
+    return np.where(is_far, start, 0.0).tolist() if is_far.any() else []
 
 
 @contextmanager
@@ -56,7 +65,9 @@ def _refusing(settings: EnvSettings, env: gym.Env | None, method: str) -> Iterat
     except Exception as error:
         raised_at = where_raised(error)
         place = raised_at or (env and where_defined(env, method))
-        cause = f"{type(error).__name__}: {error}" if raised_at else str(error)
+        cause = f"{type(error).__name__}: {error}".removesuffix(": ") if raised_at else str(error)
+        if method == "__init__" and "required" in cause and "argument" in cause:
+            cause = f"{cause.partition(' was raised')[0]}. Give it as env.kwargs.NAME=VALUE"
         raise UserError(
             f"{settings.id} fails in {method}{f' ({place})' if place else ''}: {cause.rstrip('.')}."
         ) from None
@@ -78,14 +89,19 @@ def _check_declarations(env: gym.Env) -> None:
                     f"{kind.__name__} keeps statistics that no checkpoint or saved policy would "
                     f"have, so scores would be wrong. Drop it, and set {key}=true."
                 )
-        try:
-            inspect.signature(layer.reset).bind(seed=0, options=None)
-        except TypeError:
-            raise UserError(
-                f"{type(layer).__name__}.reset takes no seed and options "
-                f"({where_defined(layer, 'reset')}). Write `def reset(self, *, seed=None, "
-                "options=None)`, and start it with `super().reset(seed=seed)`."
-            ) from None
+
+
+def _reset(env: gym.Env, seed: int | None) -> Any:
+    try:
+        return env.reset(seed=seed)
+    except TypeError as error:
+        if not re.search("keyword argument '(seed|options)'", str(error)):
+            raise
+        place = where_defined(env.unwrapped, "reset") or where_defined(env, "reset")
+        raise UserError(
+            f"reset takes no seed and options ({place}): {error}. Write `def reset(self, *, "
+            "seed=None, options=None)`, and start it with `super().reset(seed=seed)`."
+        ) from None
 
 
 class _Trial:
@@ -93,7 +109,10 @@ class _Trial:
         self.settings, self.env, self.limit = settings, env, time_limit(settings)
         self.observations = Observations(env.observation_space)
         actions, random = Actions(env.action_space, None), np.random.default_rng(0)
-        self.actions = [actions.sample(random) for _ in range(_STEPS)]
+        actions.integer = np.int64
+        self.actions = [actions.sample(random) for _ in range(_MOST_STEPS)]
+        self.played = self.ended = 0
+        self.notes = [f"{name} is text, and is left out." for name in self.observations.left_out]
 
     def episodes(self, env: gym.Env, seed: int) -> Iterator[np.ndarray]:
         """Each observation and reward of a few random steps."""
@@ -102,7 +121,7 @@ class _Trial:
         for action in copy.deepcopy(self.actions):
             if ended:
                 with _refusing(self.settings, env, "reset"):
-                    check_reset(result := env.reset(seed=(seed := seed + 1)))
+                    check_reset(result := _reset(env, seed := seed + 1))
                     first = self._finite(result[0])
                 length = 0
                 yield first
@@ -111,6 +130,7 @@ class _Trial:
                 frame = self._finite(result[0])
             length += 1
             ended = result[2] or result[3] or length == self.limit
+            self.played, self.ended = self.played + 1, self.ended + bool(ended)
             yield np.append(frame, [np.ravel(result[1])[0], ended])
 
     def _finite(self, obs: Any) -> np.ndarray:
@@ -119,10 +139,33 @@ class _Trial:
             raise ValueError("its observation holds NaN or infinity. Replace those with numbers")
         return frame
 
-    def play(self, meanwhile: Callable[[], Any] = lambda: None) -> list[np.ndarray]:
+    def first_play(self) -> list[np.ndarray]:
+        """It settles how many steps every later play has."""
+        seed_globals(0)
+        seen, deadline = [], time.monotonic() + _PATIENCE
+        for frame in self.episodes(self.env, seed=0):
+            seen.append(frame)
+            if self.played >= _FEWEST_STEPS and (self.ended or time.monotonic() > deadline):
+                break
+        del self.actions[self.played :]
+        return seen
+
+    def rewinds_when_seeded(self) -> bool:
+        """Whether every seed gives the same start, though it moves on when given none."""
+        with _refusing(self.settings, self.env, "reset"):
+            first, *others = (self._finite(_reset(self.env, seed)[0]) for seed in range(6))
+            if not all(np.array_equal(first, other) for other in others):
+                return False
+            return any(
+                not np.array_equal(first, self._finite(_reset(self.env, None)[0])) for _ in range(2)
+            )
+
+    def play(
+        self, meanwhile: Callable[[], Any] = lambda: None, env: gym.Env | None = None
+    ) -> list[np.ndarray]:
         seed_globals(0)  # copies that draw from the global generators don't share a world
         seen = []
-        for frame in self.episodes(self.env, seed=0):
+        for frame in self.episodes(env or self.env, seed=0):
             seen.append(frame)
             with globals_restored():
                 meanwhile()
@@ -131,8 +174,10 @@ class _Trial:
     def try_a_second_copy(self, alone: list[np.ndarray], copies: ExitStack) -> str | None:
         repeats_itself = _same(alone, self.play())
         try:
+            seed_globals(0)
             second = make_env(self.settings)
             copies.callback(_close_quietly, second)
+            copies_agree = _same(alone, self.play(env=second))
             others = self.episodes(second, seed=1_000)
             in_company = self.play(lambda: next(others, None))
         except Exception as error:
@@ -140,6 +185,12 @@ class _Trial:
         # One that changes from episode to episode by itself differs once more when alone again.
         if repeats_itself and not _same(alone, in_company) and _same(alone, self.play()):
             return "stepping one copy changes another"
+        if not copies_agree:
+            self.notes.append(
+                f"two new copies of {self.settings.id} play differently with the same seed, so "
+                "runs won't repeat. Start reset with `super().reset(seed=seed)`, and draw only "
+                "from self.np_random."
+            )
         return None
 
 

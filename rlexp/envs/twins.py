@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rlexp.core.state import Snapshot
 from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.settings import EnvSettings
-from rlexp.runs.checkpoint import Checkpoint
 
 
 class Twin(GymEnvs):
@@ -29,7 +29,7 @@ class Twin(GymEnvs):
         original: Any = self.members[index].unwrapped
         self.arrays.state[index] = original.state
 
-    def restore(self, saved: Checkpoint) -> None:
+    def restore(self, saved: list[Snapshot]) -> None:
         return None  # the tensors are all there is
 
     def step(self) -> None:

@@ -161,8 +161,10 @@ class Resolver:
 
     def _fit_to(self, findings: Findings, values: dict[str, Any], asked: dict[str, Any]) -> None:
         env = values["env"]
-        if findings.left_out:
-            self._note(f"{', '.join(findings.left_out)} is text, and is left out.")
+        for note in findings.notes:
+            self._note(note)
+        if findings.seed_once:
+            env.setdefault("seed_once", True)
         if findings.origin and values["algo"].get("normalise_observations") is True:
             env.setdefault("origin", findings.origin)
         if not (findings.one_copy or env.get("one_copy")):

@@ -78,9 +78,9 @@ class RewardScaler(nn.Module):
         self.running.mul_(~end)
 
     def unit(self) -> Tensor:
-        """What a scaled reward of 1 is worth. Until a reward has come, that is 1."""
-        unit = self.returns.variance.sqrt().float().clamp(min=self.largest / LARGEST_RETURN)
-        return torch.where(unit > 0, unit, 1)
+        """What a scaled reward of 1 is worth. It is 0 until a reward has come."""
+        spread = self.returns.variance.sqrt().float() * (self.returns.count > 0)
+        return spread.clamp(min=self.largest / LARGEST_RETURN)
 
     def forward(self, reward: Tensor) -> Tensor:
-        return reward / self.unit()
+        return reward / self.unit().clamp(min=_TINY)

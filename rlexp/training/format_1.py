@@ -22,7 +22,8 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
     if saved.format != 1:
         return
     own, python = tensors(agent, "agent"), saved.values.pop("python")
-    saved.values |= {"agent": {}, "executor": {}, "generators": {}, "envs": {}}
+    saved.values |= {"agent": {}, "executor": {}, "generators": {}}
+    saved.values["envs"] = [{} for name in saved.shapes() if name.startswith("history.")]
     saved.small["envs.is_faulty"] = torch.tensor(False)
     for table in (saved.small, saved.large):
         for name in list(table):
@@ -53,6 +54,8 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
 
 
 def _new_name(name: str) -> str:
+    if name.startswith("history."):
+        return f"member{name.removeprefix('history.')}.history"
     for old, new in _RENAMED.items():
         name = new + name.removeprefix(old) if name.startswith(old) else name
     return name.replace("best.", "best.agent.", 1) if name.startswith("best.") else name

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ from torch import Tensor, nn
 from rlexp.config.schema import RunConfig
 from rlexp.core.holdings import tensors
 from rlexp.core.plugins import user_modules
-from rlexp.core.randomness import derive_seed, globals_restored
+from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
 from rlexp.core.state import Snapshot, State
 from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.make import is_stock
+from rlexp.envs.memory import Memory
 from rlexp.envs.twins import make_envs
 from rlexp.errors import RunFailed
 from rlexp.runs import checkpoint, source
@@ -61,9 +61,6 @@ class Trainer:
     def __init__(self, config: RunConfig, folder: Path, stop: Stop) -> None:
         self.config, self.folder, self.stop = config, folder, stop
         self.envs = make_envs(config.env, config.env.num_envs, derive_seed(config.seed, "envs"))
-        self.envs.prepare_to_save()
-        self.training_envs = ExitStack()  # closes them once
-        self.training_envs.callback(self.envs.close)
         self.agent = build_agent(config, self.envs.spec)
         self.sources = source.sources(user_modules(config.as_dict()))
         self.collector = Collector(self.agent, self.envs, stop)
@@ -127,7 +124,6 @@ class Trainer:
         if recent := self.progress.recent_returns:
             final["train_return"] = sum(recent) / len(recent)
         if self.config.eval.episodes:
-            self.training_envs.close()  # some allow no second copy
             final |= self._evaluate(self.config.eval.episodes, final=True).row()
         self.records.secure()
         return final
@@ -238,11 +234,18 @@ class Trainer:
         seed = derive_seed(config.seed, "evaluation", step)
         with globals_restored():  # a user's env or network may draw from them
             if on_twin not in self.evaluators:
-                envs = (make_envs if on_twin else GymEnvs)(config.env, 1, 0)
+                seed_globals(config.seed)  # so that it is built as the first training env was
+                members = self.envs.members if config.env.one_copy else None
+                envs = (
+                    make_envs(config.env, 1, 0) if on_twin else GymEnvs(config.env, 1, 0, members)
+                )
                 self.evaluators[on_twin] = Evaluator(
                     self.agent, envs, config.eval.max_steps, self.stop, past_limit
                 )
+            seed_globals(seed)
             try:
+                if not (self.envs.is_stock or config.env.one_copy):
+                    self.evaluators[on_twin].envs.take_after(Memory(self.envs.members[0]).save())
                 result = self.evaluators[on_twin].evaluate(seed, episodes, bias_episodes)
             except RunFailed as error:
                 raise RunFailed(f"In the evaluation at step {step:,}, {error}.") from None
@@ -268,13 +271,15 @@ class Trainer:
             raise RunFailed(f"By step {self.progress.step:,}, the weights became NaN or infinite.")
         self.progress.saved_at, self.saved_time = self.progress.step, time.monotonic()
         agent, envs = self.state.snapshot(), self.envs.save()
-        held = agent.tensors | self._players_tensors() | envs.tensors
+        held = agent.tensors | self._players_tensors()
+        for index, env in enumerate(envs):
+            held |= saving.prefixed(env, f"member{index}.")
         held |= saving.prefixed(self.best, "best.") if self.best else {}
         values: dict[str, Any] = {
             "progress": asdict(self.progress),
             "records": self.records.secure(),
             "agent": agent.changes,
-            "envs": envs.changes,
+            "envs": [env.changes for env in envs],
             "best": self.best and self.best.changes,
             "generators": saving.global_generators(),
             "executor": self.agent.executor.save(),
@@ -288,7 +293,7 @@ class Trainer:
         saved.restore(self._players_tensors())
         if not source.changed_modules(self.progress.code, self.sources):
             self.agent.executor.restore(saved.values["executor"])
-        if cause := self.envs.restore(saved):
+        if cause := self.envs.restore(saving.saved_envs(saved)):
             self.progress.inexact_resumes.append(self.progress.step)
             self.progress.inexact_because = cause
         saving.restore_for_training(self.state, saved)  # last: the replay may have moved a global
@@ -300,6 +305,6 @@ class Trainer:
 
     def close(self) -> None:
         self.records.close()
-        self.training_envs.close()
-        for evaluator in self.evaluators.values():
+        self.envs.close()
+        for evaluator in () if self.config.env.one_copy else self.evaluators.values():
             evaluator.envs.close()

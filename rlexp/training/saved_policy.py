@@ -2,7 +2,8 @@
 
 import math
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from rlexp.algos.base.policy import Policy
 from rlexp.config.schema import DeviceSettings, RunConfig, agent_class, validate
 from rlexp.core.output import prints_to_stderr
 from rlexp.core.plugins import user_modules
-from rlexp.core.randomness import derive_seed, globals_restored
+from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
 from rlexp.core.user_code import is_users
 from rlexp.envs.gym_envs import GymEnvs
 from rlexp.errors import UserError, require_extra
@@ -22,7 +23,7 @@ from rlexp.runs.folder import RunFolder
 from rlexp.runs.source import sources, what_changed
 from rlexp.training.build import build_agent
 from rlexp.training.evaluator import Evaluation, Evaluator
-from rlexp.training.saving import open_checkpoint, restore_policy
+from rlexp.training.saving import open_checkpoint, restore_policy, saved_envs
 from rlexp.training.stopping import Stop
 
 _LONGEST_VIDEO = 10_000  # frames
@@ -42,6 +43,7 @@ class SavedPolicy:
             )
         with globals_restored(), closing(GymEnvs(config.env, 1, 0)) as envs:
             self.observations, self.actions, self.spec = envs.observations, envs.actions, envs.spec
+            self.actions.integer = int
             self.can_draw = "rgb_array" in envs.members[0].metadata.get("render_modes", ())
         if best and not config.eval.episodes:
             raise UserError("This run has no best policy, since it had eval.episodes=0.")
@@ -63,6 +65,7 @@ class SavedPolicy:
         progress, digest = saved.values["progress"], saved.digest
         best = progress["best_return"] is not None and progress["best_return"] > to_beat
         restore_policy(self.agent, saved, best)
+        self.kept = saved_envs(saved)[0]
         self.step: int = progress["best_step" if best else "step"]
         return saved.digest == digest
 
@@ -87,7 +90,7 @@ class SavedPolicy:
 
         if episodes < 1:
             raise UserError("Evaluation needs at least 1 episode.")
-        with closing(GymEnvs(self.config.env, 1, 0)) as envs:
+        with self._env() as envs:
             result = self._play(
                 Evaluator(self.agent, envs, self.config.eval.max_steps, Stop()), episodes, seed
             )
@@ -107,7 +110,7 @@ class SavedPolicy:
 
         if not self.can_draw:
             raise UserError(f"{self.config.env.id} can't draw itself, so there is no video.")
-        with closing(GymEnvs(self.config.env, 1, 0, render_mode="rgb_array")) as envs:
+        with self._env(render_mode="rgb_array") as envs:
             env = envs.members[0]
             evaluator = Evaluator(self.agent, envs, _LONGEST_VIDEO, Stop())
             fps = env.metadata.get("render_fps", 15)
@@ -117,9 +120,19 @@ class SavedPolicy:
                 self._play(evaluator, 1, seed)
         return path
 
+    @contextmanager
+    def _env(self, **kwargs: Any) -> Iterator[GymEnvs]:
+        """Built as the run's first was, and with what that had kept by the end."""
+        with globals_restored():
+            seed_globals(self.config.seed)
+            with closing(GymEnvs(self.config.env, 1, 0, **kwargs)) as envs:
+                envs.take_after(self.kept)
+                yield envs
+
     def _play(self, evaluator: Evaluator, episodes: int, seed: int) -> Evaluation:
         if seed < 0:
             raise UserError("The seed must be 0 or more.")
+        seed_globals(seed)
         return evaluator.evaluate(derive_seed(seed, "policy"), episodes, bias_episodes=0)
 
 

@@ -58,6 +58,11 @@ def read_all(saved: Checkpoint, prefix: str) -> dict[str, torch.Tensor]:
     return {name.removeprefix(prefix): tensor for name, tensor in found.items()}
 
 
+def saved_envs(saved: Checkpoint) -> list[Snapshot]:
+    changes = enumerate(saved.values["envs"])
+    return [Snapshot(described, read_all(saved, f"member{i}.")) for i, described in changes]
+
+
 def names_for_acting(agent: Agent) -> set[str]:
     """Every name that the user's code may use on the way to a greedy action."""
     own = [pair for kind in type(agent).__mro__ for pair in functions_of(kind)]

@@ -10,6 +10,7 @@ import pytest
 from cli.harness import assert_same_run, config, info
 
 import rlexp
+from rlexp.runs.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("cli")
 TRUST = "--import envs.brought"
@@ -77,7 +78,10 @@ def test_a_later_fault_stops_the_run_and_suggests_no_resume(cli, typed, cause, m
 @pytest.mark.parametrize(
     ("name", "algo", "best"),
     [
-        *((name, "dqn", 20) for name in ("Sloppy", "WithText", "Balance", "Tiny", "Timestamp")),
+        *(
+            (name, "dqn", 20)
+            for name in ("Sloppy", "WithText", "Balance", "Tiny", "Timestamp", "Gps")
+        ),
         ("Codes", "dqn", 20),
         ("Codes", "ppo", 20),
         ("Millions", "sac", 20e6),
@@ -150,6 +154,36 @@ def test_what_an_env_keeps_between_episodes_is_resumed(cli, stop):
     cli(f"resume cut steps=150 {TRUST}")
     assert info("cut")["inexact_resumes"] == []
     assert_same_run("whole", "cut")
+
+
+def test_an_env_that_is_built_at_random_comes_back_as_it_was(cli):
+    cli(f"train {on('BuiltAtRandom')} steps=30 eval.episodes=0 hydra.run.dir=a")
+    cli(f"resume a steps=50 {TRUST}")
+    assert info("a")["inexact_resumes"] == []
+    assert Checkpoint(Path("a/checkpoint")).small["agent.normalise.variance"][1] == 0  # one layout
+
+
+def test_evaluation_goes_on_from_where_training_is_with_or_without_a_resume(cli):
+    line = f"train {on('WalksForward')} eval.every=60 eval.episodes=1 algo.lr_decay_steps=0"
+    line += " algo.epsilon_decay_steps=0"
+    cli(f"{line} steps=130 hydra.run.dir=whole")
+    cli(f"{line} steps=70 hydra.run.dir=cut")
+    cli(f"resume cut steps=130 {TRUST}")
+    assert_same_run("whole", "cut")
+    assert info("cut")["inexact_resumes"] == []
+    run = rlexp.load("whole", ["envs.brought"])
+    assert run.eval.return_mean.tolist() == [5, 8, 8]
+    assert run.policy.evaluate(1)["return_mean"] == 8
+
+
+def test_an_env_that_rewinds_when_seeded_is_seeded_once():
+    run = rlexp.train(f"{on('Rewinds')} steps=60 eval.episodes=0")
+    assert run.episodes["return"].tolist() == [1, 2, 3]
+
+
+def test_a_handle_is_never_handed_to_another_copy(cli):
+    cli(f"train {on('WithAHandle')} steps=30 eval.episodes=1 hydra.run.dir=a")
+    assert "handle couldn't be restored" in cli(f"resume a steps=50 {TRUST}").err
 
 
 def test_what_cant_be_resumed_is_listed(cli):

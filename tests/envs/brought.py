@@ -1,5 +1,6 @@
 """Envs as people write them. In most, chance scores 10 and the best policy 20."""
 
+import itertools
 import os
 
 import gymnasium as gym
@@ -57,6 +58,7 @@ Gap = showing(FLOATS, lambda self: np.array([0, np.nan if 0 < self.cue < 0.01 el
 Balance = showing(FLOATS, lambda self: np.array([self.cue, self.np_random.normal(1e6, 1e4)]))
 Tiny = showing(FLOATS, lambda self: 1e-6 * Sign.show(self))
 Timestamp = showing(FLOATS, lambda self: 1e9 + Sign.show(self).astype(float))
+Gps = showing(FLOATS, lambda self: 48.137 + 1e-6 * Sign.show(self).astype(float))
 Millions = returning(lambda obs, reward, *rest: (obs, 1e6 * reward, *rest))
 Millionths = returning(lambda obs, reward, *rest: (obs, 1e-6 * reward, *rest))
 Endless = returning(lambda obs, reward, *_: (obs, reward, False, False, {}))
@@ -163,6 +165,54 @@ class Curriculum(Sign):
     def step(self, action):
         obs, reward, _, *rest = super().step(action)
         return obs, reward, self.time == 3 + self.level, *rest
+
+
+class WalksForward(Sign):
+    """Each episode is the next day of its data, and pays that day's number."""
+
+    day = 0
+
+    def reset(self, **kwargs):
+        self.day += 1
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        obs, _, done, *rest = super().step(action)
+        return obs, float(self.day * done), done, *rest
+
+
+class Rewinds(WalksForward):
+    def reset(self, *, seed=None, options=None):
+        self.day = 0 if seed is not None else self.day
+        return super().reset(seed=seed)
+
+    def show(self):
+        return np.full(2, self.day, np.float32)
+
+
+class WithAHandle(Sign):
+    """Only the process that made it may use its handle."""
+
+    handles = itertools.count()
+    transient = ("handles", "live")
+
+    def __init__(self):
+        self.handle = self.live = next(self.handles) + os.getpid()
+
+    def step(self, action):
+        assert self.handle == self.live and action.item() in (0, 1)
+        return super().step(action)
+
+
+class BuiltAtRandom(Sign):
+    """It resets itself as it is built, unseeded, and keeps a layout from then on."""
+
+    def __init__(self):
+        self.reset()
+        self.layout = self.np_random.normal(size=2)
+
+    def show(self):
+        return super().show() + getattr(self, "layout", 0)
 
 
 class Unsaveable(Sign):

@@ -1,7 +1,6 @@
 """Atari and MinAtar."""
 
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -94,6 +93,4 @@ def test_a_game_is_brought_back_to_the_middle_of_an_episode(make):
         episode(envs, 1), episode(envs, 2)
         for name, tensor in tensors(resumed).items():
             tensor.copy_(tensors(envs)[name])
-        history = envs.save().tensors
-        saved = SimpleNamespace(values={"envs": {"members": []}}, tensors=lambda _: history)
-        assert resumed.restore(saved) is None
+        assert resumed.restore(envs.save()) is None

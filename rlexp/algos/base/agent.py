@@ -127,6 +127,9 @@ class Agent(ABC):
         if hasattr(self.buffer, "cut_episodes"):
             self.buffer.cut_episodes()
 
+    def scaled(self, reward: Tensor) -> Tensor:
+        return self.reward_scaler(reward) if self.reward_scaler else reward
+
     def value_unit(self) -> Tensor | float:
         """What a value of 1 is worth in the rewards that the agent is given."""
         return self.reward_scaler.unit() if self.reward_scaler else 1.0

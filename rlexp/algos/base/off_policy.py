@@ -52,7 +52,7 @@ class OffPolicy(Agent):
             slots = self.buffer.draw(self.random, self.settings.batch_size)
         batch = self.buffer[slots]
         obs, next_obs = self.normalise(batch.obs), self.normalise(batch.next_obs)
-        return batch._replace(obs=obs, next_obs=next_obs, reward=batch.reward / self.value_unit())
+        return batch._replace(obs=obs, next_obs=next_obs, reward=self.scaled(batch.reward))
 
     def random_actions(self) -> Tensor:
         if self.spec.discrete:

@@ -88,7 +88,7 @@ class OnPolicy(Agent):
     def remember(self, step: Transition) -> None:
         """Observations are kept as the actor saw them, whatever the statistics do later."""
         obs, next_obs = self.normalise(step.obs), self.normalise(step.next_obs)
-        reward = step.reward / self.value_unit()
+        reward = self.scaled(step.reward)
         self.buffer.add(step._replace(obs=obs, next_obs=next_obs, reward=reward))
 
     def steps_until_learning(self) -> int:
