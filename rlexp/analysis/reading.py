@@ -96,7 +96,8 @@ def _read_run(
         return
     try:
         config = RunFolder(path).config()
-        _identify(run, config, varied)
+        variables = RunFolder(path).job().get("env_patterns")
+        _identify(run, config | {"hydra.job.env_set": variables}, varied)
         info = RunFolder(path).info()
         evaluations = read_columns(path / "eval.csv")
         _read_info(run, info)

@@ -27,7 +27,7 @@ from rlexp.analysis.more_seeds import seeds_needed
 from rlexp.analysis.names import Names
 from rlexp.analysis.reading import LAST_EPISODES
 from rlexp.analysis.statistics import FEWEST_SEEDS
-from rlexp.analysis.style import house_style, save_png
+from rlexp.analysis.style import house_style, lacking_glyphs, save_png
 from rlexp.analysis.summaries import match_references, summarise
 from rlexp.analysis.table import Bold
 from rlexp.analysis.text import listing, plural, printable
@@ -93,6 +93,12 @@ class Analysis(Findings):
         self.answer = answer(self.studies, self.comparisons, self.across, self.names)
         self.next_step = next_step(self.needed, len(self.comparisons), self.names)
         self.cautions = cautions(self)
+        drawn = (self.names(f"{group.env}, {group.name}") for group in self.summaries)
+        if lacking := lacking_glyphs("".join(drawn)):
+            self.cautions.append(
+                f"The figures' fonts lack {lacking[:20]}, which is drawn as boxes. For Chinese, "
+                "install Noto Sans CJK and delete Matplotlib's font cache; or rename with --name."
+            )
         self.summary_table = tables.summary_table(
             self.studies, self.summaries, self.keys, tested, self.names
         )

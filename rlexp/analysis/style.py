@@ -1,12 +1,14 @@
 """How every figure looks."""
 
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter
 
 from rlexp.analysis.files import fresh
@@ -57,8 +59,18 @@ _SETTINGS: dict[Any, Any] = {
 }
 
 
-def house_style(font_size: float = 9) -> AbstractContextManager[None]:
-    return matplotlib.rc_context(_SETTINGS | {"font.size": font_size})
+@contextmanager
+def house_style(font_size: float = 9) -> Iterator[None]:
+    with matplotlib.rc_context(_SETTINGS | {"font.size": font_size}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the report says it once instead
+        yield
+
+
+def lacking_glyphs(text: str) -> str:
+    """The characters that no font of the figures has."""
+    paths = [findfont(FontProperties(family=[family])) for family in _SETTINGS["font.family"]]
+    known = {code for path in paths for code in get_font(path).get_charmap()}
+    return "".join(dict.fromkeys(character for character in text if ord(character) not in known))
 
 
 def count_formatter() -> EngFormatter:

@@ -22,11 +22,11 @@ def value_units(config: Mapping[str, Any], recorded: str | None) -> str:
     `recorded` is run.json's `value_units`. Runs from before it existed didn't undo their scaling.
     """
     active = [key for key, idle in _TRANSFORMATIONS.items() if config.get(key, idle) != idle]
-    if recorded == "env":
-        active = []
+    if recorded is not None:
+        active = [key for key in active if recorded != "env" and key not in _SCALINGS]
     parts = [f"{key}={config[key]}" for key in (*active, "algo.gamma") if key in config]
-    if recorded is None and any(key in active for key in _SCALINGS):
+    if any(key in active for key in _SCALINGS):
         parts.append("scaling not undone")
-    elif recorded not in (None, "env") and not active:
-        parts.append(str(recorded))
+    if recorded and "shaped" in recorded and "env.shaping" not in active:
+        parts.append(f"shaped by {config.get('algo.agent')}")
     return ", ".join(parts)

@@ -117,11 +117,12 @@ def eval(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(result | {"video": video and str(video)}))
         return 0
-    interval = (
-        ", 95% interval {:.2f} to {:.2f}".format(*result["interval"]) if result["interval"] else ""
-    )
+    figures = [result["return_mean"], *(result["interval"] or [])]
+    form = ".3g" if 0 < max(map(abs, figures)) < 1 else ".2f"
+    mean, *bounds = (format(figure, form) for figure in figures)
+    interval = f", 95% interval {' to '.join(bounds)}" if bounds else ""
     print(f"Policy of step {policy.step:,}, over {result['episodes']} episodes:")
-    print(f"mean return {result['return_mean']:.2f}{interval}")
+    print(f"mean return {mean}{interval}")
     note_capped(result)
     if video:
         print(f"Video: {video}")

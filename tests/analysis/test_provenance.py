@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from analysis.synthetic import NOISE, write_curves
 
+from rlexp.runs.folder import write_json
+
 OLD, NEW = {"code": {"mellow": "ab12cd34"}}, {"code": {"mellow": "ef56ab78"}}
 ENV, SHIFTED = {"value_units": "env"}, {"value_units": "shifted rewards"}
+SHAPED = {"value_units": "shaped rewards"}
 
 
 def sizes(analysis):
@@ -60,6 +63,12 @@ def test_a_run_resumed_across_an_edit_is_named(sweep):
         (({"algo.normalise_rewards": True}, {}), ({}, ENV), "scaling not undone"),
         (({"env.reward_shift": 8}, SHIFTED), ({"env.reward_shift": 4}, SHIFTED), "shift=8"),
         (({"env.clip_rewards": True}, {}), ({"env.clip_rewards": False}, {}), "clip_rewards"),
+        (
+            ({"env.reward_shift": 8, "env.reward_scale": 2}, SHIFTED),
+            ({"env.reward_shift": 8}, {}),
+            None,
+        ),
+        (({"algo.agent": "a:A"}, SHAPED), ({"algo.agent": "b:B"}, SHAPED), "shaped by a:A"),
         (({"algo.gamma": 0.9}, ENV), ({}, ENV), "algo.gamma=0.9 against algo.gamma=0.98"),
     ],
 )
@@ -96,3 +105,14 @@ def test_no_command_offers_todays_code_for_another_version(sweep):
     sweep.add("mellow", info=NEW)
     step = sweep.analyse().next_step
     assert "from its own code" in step.advice and not step.command
+
+
+def test_runs_under_different_environment_variables_are_not_pooled(sweep):
+    for level in ("easy", "hard"):
+        sweep.add("dqn")
+        for folder in sweep.runs[-5:]:
+            write_json(folder / "job.json", {"env_patterns": {"LEVEL": level}})
+    assert sizes(sweep.analyse()) == {
+        "dqn, hydra.job.env_set.LEVEL=easy": 5,
+        "dqn, hydra.job.env_set.LEVEL=hard": 5,
+    }

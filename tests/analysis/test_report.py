@@ -204,3 +204,8 @@ def test_an_unfinished_run_is_drawn_beside_the_finished_ones(tmp_path):
         write_episodes(folder, returns)
     [axes] = next(sweep.analyse().charts()).figure.axes
     assert [line.get_ydata().tolist() for line in axes.lines] == [[9] * 4, [2] * 20]
+
+
+def test_a_character_that_no_font_has_gets_one_note(tmp_path):
+    write_run(tmp_path / "run", config={"label": "γ \U00013000"})
+    assert write_report([tmp_path]).text.count("fonts lack \U00013000,") == 1
