@@ -11,7 +11,7 @@ import yaml
 from gymnasium import spaces
 
 from rlexp.algos.base.agent import Context
-from rlexp.algos.base.variants import with_parts
+from rlexp.algos.base.parts import with_parts
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig, agent_class
 from rlexp.core.randomness import globals_restored

@@ -1,4 +1,4 @@
-"""The algorithms, a file for each, and all that a variant needs: see docs/extending.md."""
+"""The algorithms, a file for each, and all that a variant needs (docs/algorithms/variants.md)."""
 
 from rlexp.algos.base.advantage import AdvantageLearner, AdvantageSettings
 from rlexp.algos.base.agent import Agent, AgentSettings, Assessment

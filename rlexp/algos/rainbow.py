@@ -30,9 +30,9 @@ class Noisy(Part):
     def q_network(self) -> nn.Module:
         return make_noisy(super().q_network(), self.settings.noisy_sigma)
 
-    def explore(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
+    def act_in_training(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
         with noise_from(self.random, self.online[0]):
-            return super().explore(obs)
+            return super().act_in_training(obs)
 
     def one_update(self) -> None:
         with noise_from(self.random, self.online, self.target.network):

@@ -95,10 +95,10 @@ class TD3(OffPolicy):
     @captured
     def update_without_actor(self) -> None:
         self.update_critics()
-        self.updates_done.add_(1)
+        self.finished_updates.add_(1)
 
     def run_updates(self, count: int) -> None:
-        done = int(self.updates_done)
+        done = int(self.finished_updates)
         for number in range(done + 1, done + count + 1):
             if number % self.settings.policy_delay:
                 self.update_without_actor()

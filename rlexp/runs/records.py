@@ -19,6 +19,9 @@ class CsvFile:
             raise UserError(f"{path} is damaged: it is shorter than the checkpoint expects.")
         if path.is_symlink():
             raise UserError(f"{path} is a link, and rlexp won't write through one.")
+        if length:  # the user's code may log other columns by now
+            with path.open(encoding="utf-8") as file:
+                self.columns = file.readline().rstrip("\n").split(",")
         self.file = path.open("ab", buffering=0)
         self.file.truncate(length)
         self.length = length

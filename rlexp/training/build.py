@@ -4,7 +4,8 @@ import torch
 from torch import nn
 
 from rlexp.algos.base.agent import Agent, Context
-from rlexp.algos.base.variants import runs_between_replays, with_parts
+from rlexp.algos.base.parts import with_parts
+from rlexp.algos.base.variants import runs_between_replays
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig
 from rlexp.core.plugins import load_class

@@ -54,7 +54,7 @@ class Collector(Player):
         self.trace = QTrace(self.device, envs.spec.num_envs)
 
     def choose(self, obs: Tensor, *mode: Any) -> Tensor:
-        action, max_q = self.policy(self.agent.explore, obs)
+        action, max_q = self.policy(self.agent.act_in_training, obs)
         if max_q is not None:
             self.trace.add(self.in_env_units(max_q.float().mean()))
         return action

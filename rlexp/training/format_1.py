@@ -14,7 +14,7 @@ from rlexp.runs.checkpoint import Checkpoint
 _RENAMED = {"agent.dice.": "agent.epsilon_greedy.dice.", "agent.values.support": "agent.grid"}
 _GENERATORS = {"Python's random numbers": "python", "NumPy's random numbers": "numpy"}
 # Each of these starts at 0.
-_NEW = (".missed", ".largest", ".updates_done", ".minibatches.", ".buffer.steps.extras.")
+_NEW = (".missed", ".largest", ".finished_updates", ".minibatches.", ".buffer.steps.extras.")
 
 
 def upgrade(saved: Checkpoint, agent: Agent) -> None:
@@ -44,7 +44,7 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
             for name in {f"{path}.noise", f"best.{path}.noise"} & saved.small.keys():
                 saved.small[name] = torch.zeros_like(saved.small[name])
     if "agent.critic_optimiser.steps" in saved.small:  # which TD3's delay was counted by
-        saved.small["agent.updates_done"] = saved.small["agent.critic_optimiser.steps"].long()
+        saved.small["agent.finished_updates"] = saved.small["agent.critic_optimiser.steps"].long()
     _upgrade_python_values(saved, python, agent)
     # Of the best policy, only modules were kept. The rest is known only if it never changed.
     saved.values["best"] = {path: ["unknown"] for path in saved.values["agent"]}

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,8 @@ from torch import Tensor, nn
 from rlexp.config.schema import RunConfig
 from rlexp.core.holdings import tensors
 from rlexp.core.plugins import user_modules
-from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
+from rlexp.core.randomness import derive_seed
 from rlexp.core.state import Snapshot, State
-from rlexp.envs.gym_envs import GymEnvs
-from rlexp.envs.make import is_stock
-from rlexp.envs.memory import Memory
 from rlexp.envs.twins import make_envs
 from rlexp.errors import RunFailed
 from rlexp.runs import checkpoint, source
@@ -24,33 +21,14 @@ from rlexp.runs.records import Records
 from rlexp.training import saving
 from rlexp.training.build import build_agent
 from rlexp.training.collector import TRACE_ROWS, Collector
-from rlexp.training.evaluator import Evaluation, Evaluator
+from rlexp.training.evaluator import Evaluation
+from rlexp.training.examiner import Examiner
+from rlexp.training.progress import Progress
 from rlexp.training.stopping import Stop, Stopped
 
 _RECENT_EPISODES = 10
 _REPORT_SECONDS = 0.2
 _ENDLESS = 100_000  # steps of one episode
-
-
-@dataclass
-class Progress:
-    """The plain values of a run's state."""
-
-    step: int = 0
-    episodes: int = 0
-    recent_returns: list[float] = field(default_factory=list)
-    logged_at: int = 0
-    evaluated_at: int = 0
-    saved_at: int = 0
-    evaluation_steps: int = 0
-    evaluation_episodes: list[int] = field(default_factory=list)  # for each row of eval.csv
-    bias_missing: str | None = None
-    best_return: float | None = None
-    best_step: int = 0
-    train_seconds: float = 0.0
-    inexact_resumes: list[int] = field(default_factory=list)
-    inexact_because: str | None = None
-    code: dict[str, str] = field(default_factory=dict)  # the fingerprints of the user's modules
 
 
 def _next_multiple(after: int, every: int | None) -> float:
@@ -64,7 +42,7 @@ class Trainer:
         self.agent = build_agent(config, self.envs.spec)
         self.sources = source.sources(user_modules(config.as_dict()))
         self.collector = Collector(self.agent, self.envs, stop)
-        self.evaluators: dict[bool, Evaluator] = {}
+        self.examiner = Examiner(config, self.agent, self.envs, stop)
         self.best: Snapshot | None = None
         self.progress = Progress()
         lengths = {}
@@ -124,7 +102,7 @@ class Trainer:
         if recent := self.progress.recent_returns:
             final["train_return"] = sum(recent) / len(recent)
         if self.config.eval.episodes:
-            final |= self._evaluate(self.config.eval.episodes, final=True).row()
+            final |= self._evaluate(final=True).row()
         self.records.secure()
         return final
 
@@ -198,7 +176,7 @@ class Trainer:
             self._log()
         if progress.step >= _next_multiple(progress.evaluated_at, config.eval.every):
             if config.eval.episodes and not config.env.one_copy:
-                self._keep_if_best(self._evaluate(self._affordable_episodes(), final=False))
+                self._keep_if_best(self._evaluate(final=False))
             progress.evaluated_at = progress.step
         overdue = time.monotonic() > self.saved_time + config.checkpoint.seconds
         if overdue or progress.step >= _next_multiple(progress.saved_at, config.checkpoint.every):
@@ -209,50 +187,9 @@ class Trainer:
             self.records.add("train", {"step": self.progress.step, **means})
         self.progress.logged_at = self.progress.step
 
-    def _affordable_episodes(self) -> int:
-        """At least one. Judged by counting steps, not by the clock, so that runs repeat."""
-        progress, settings = self.progress, self.config.eval
-        if settings.max_share is None:
-            return settings.episodes
-        # Next to a twin's nearly free step, most of a training step's cost is the learning.
-        cost = 1 + self.agent.reuse / 2 if self.envs.capturable else 1
-        allowance = settings.max_share * progress.step * cost - progress.evaluation_steps
-        played = sum(progress.evaluation_episodes)
-        each = (
-            progress.evaluation_steps / played
-            if played
-            else 2 * progress.step / max(progress.episodes, 1)
-        )
-        return int(min(max(allowance // each, 1), settings.episodes))
-
-    def _evaluate(self, episodes: int, final: bool) -> Evaluation:
-        config, step = self.config, self.progress.step
-        on_twin = self.envs.capturable and not final
-        past_limit = config.eval.past_limit
-        past_limit = is_stock(config.env) if past_limit is None else past_limit
-        bias_episodes = math.ceil(config.eval.bias_episodes * episodes / config.eval.episodes)
-        seed = derive_seed(config.seed, "evaluation", step)
-        with globals_restored():  # a user's env or network may draw from them
-            if on_twin not in self.evaluators:
-                seed_globals(config.seed)  # so that it is built as the first training env was
-                members = self.envs.members if config.env.one_copy else None
-                envs = (
-                    make_envs(config.env, 1, 0) if on_twin else GymEnvs(config.env, 1, 0, members)
-                )
-                self.evaluators[on_twin] = Evaluator(
-                    self.agent, envs, config.eval.max_steps, self.stop, past_limit
-                )
-            seed_globals(seed)
-            try:
-                if not (self.envs.is_stock or config.env.one_copy):
-                    self.evaluators[on_twin].envs.take_after(Memory(self.envs.members[0]).save())
-                result = self.evaluators[on_twin].evaluate(seed, episodes, bias_episodes)
-            except RunFailed as error:
-                raise RunFailed(f"In the evaluation at step {step:,}, {error}.") from None
-        self.progress.evaluation_steps += result.steps
-        self.progress.evaluation_episodes.append(episodes)
-        self.progress.bias_missing = result.bias_missing
-        self.records.add("eval", {"step": step, **result.row()})
+    def _evaluate(self, final: bool) -> Evaluation:
+        result = self.examiner.evaluate(self.progress, final)
+        self.records.add("eval", {"step": self.progress.step, **result.row()})
         return result
 
     def _keep_if_best(self, result: Evaluation) -> None:
@@ -306,5 +243,4 @@ class Trainer:
     def close(self) -> None:
         self.records.close()
         self.envs.close()
-        for evaluator in () if self.config.env.one_copy else self.evaluators.values():
-            evaluator.envs.close()
+        self.examiner.close()

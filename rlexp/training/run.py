@@ -41,7 +41,7 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
         "train_seconds": round(progress.train_seconds, 4),
         "executor": agent.executor.name_for(agent),
         "eager_because": agent.executor.reasons(),
-        "updated": bool(agent.updates_done)
+        "updated": bool(agent.finished_updates)
         or trainer.records.tables["train"].has_rows
         or not agent.logged,
         "inexact_resumes": progress.inexact_resumes,

@@ -84,9 +84,9 @@ def test_td3_explores_uniformly_and_then_around_its_actor():
     set_linear(agent.actor.head, [[math.atanh(0.25), 0]])
     obs = torch.eye(2)[[0] * spec.num_envs]
     with agent.acting():
-        assert torch.std_mean(agent.explore(obs)[0]) == approx((3**-0.5, 0), abs=0.02)
+        assert torch.std_mean(agent.act_in_training(obs)[0]) == approx((3**-0.5, 0), abs=0.02)
         agent.step.fill_(10)
-        assert torch.std_mean(agent.explore(obs)[0]) == approx((0.1, 0.25), abs=0.004)
+        assert torch.std_mean(agent.act_in_training(obs)[0]) == approx((0.1, 0.25), abs=0.004)
 
 
 def test_continuous_sac_losses():

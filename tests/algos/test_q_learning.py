@@ -94,7 +94,7 @@ def test_noisy_layers_explore_in_training_only():
     agent = make_agent("dqn", noisy=True, epsilon=0)
     set_linear(agent.online[0].actions, [[0.1, 0], [0, 0]])
     obs = torch.eye(2)[:1]
-    assert {agent.explore(obs)[0].item() for _ in range(30)} == {0, 1}
+    assert {agent.act_in_training(obs)[0].item() for _ in range(30)} == {0, 1}
     assert agent.q(obs)[0].tolist() == pytest.approx([0.1, 0])
 
 

@@ -122,6 +122,15 @@ def test_the_fingerprint_follows_entry_points_and_imports_inside_functions(cli):
     assert run.info["code"].keys() >= files.keys()
 
 
+def test_a_column_that_is_no_longer_logged_stays_empty(cli, monkeypatch):
+    run = rlexp.train("experiment=smoke algo.agent=cli.variants:NewOptimiser steps=210")
+    monkeypatch.setattr("cli.variants.NewOptimiser.logged", ("epsilon",))
+    monkeypatch.setattr("cli.variants.NewOptimiser.descend", lambda self, _: self.log(epsilon=7))
+    cli(f"resume {run.path} steps=400 --import cli.variants")
+    last = rlexp.load(run.path).train.iloc[-1]
+    assert last.isna().tolist() == [False, True, False] and last.epsilon == 7
+
+
 def test_a_presets_init_leaves_a_users_torso_as_it_made_itself():
     run = rlexp.train("experiment=smoke algo=ppo env=acrobot network.torso=cli.variants:Pretrained")
     assert run.config["network"]["init"] == "orthogonal"

@@ -54,7 +54,7 @@ class Assessment(NamedTuple):
 
 
 class Agent(ABC):
-    """docs/extending.md describes each method that a variant may override or call."""
+    """docs/algorithms/variants.md describes each method that a variant may override or call."""
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     logged: ClassVar[tuple[str, ...]] = ()  # the columns of train.csv
@@ -72,7 +72,7 @@ class Agent(ABC):
         self.builder, self.executor = context.builder, context.executor
         self.random = Random(derive_seed(context.seed, "agent"))
         self.step = torch.tensor(0)  # env steps so far
-        self.updates_done = torch.tensor(0)
+        self.finished_updates = torch.tensor(0)
         self.device = self.step.device
         self.log = Diagnostics(self.logged, self.step)
         self.carry: dict[str, Tensor] = {}  # while acting: that of the envs being played
@@ -115,7 +115,7 @@ class Agent(ABC):
     def learn(self, step: int, episode_ended: bool) -> None:
         """Run the updates that are due."""
 
-    def explore(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
+    def act_in_training(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
         """`act`, with whatever holds for every variant of it."""
         chosen = self.act(obs)
         if not (isinstance(chosen, tuple) and len(chosen) == 2):
@@ -127,7 +127,7 @@ class Agent(ABC):
         if hasattr(self.buffer, "cut_episodes"):
             self.buffer.cut_episodes()
 
-    def scaled(self, reward: Tensor) -> Tensor:
+    def scaled_reward(self, reward: Tensor) -> Tensor:
         return self.reward_scaler(reward) if self.reward_scaler else reward
 
     def value_unit(self) -> Tensor | float:

@@ -52,15 +52,15 @@ class OffPolicy(Agent):
             slots = self.buffer.draw(self.random, self.settings.batch_size)
         batch = self.buffer[slots]
         obs, next_obs = self.normalise(batch.obs), self.normalise(batch.next_obs)
-        return batch._replace(obs=obs, next_obs=next_obs, reward=self.scaled(batch.reward))
+        return batch._replace(obs=obs, next_obs=next_obs, reward=self.scaled_reward(batch.reward))
 
     def random_actions(self) -> Tensor:
         if self.spec.discrete:
             return self.random.integers(self.spec.n_actions, self.spec.num_envs)
         return 2 * self.random.uniform(self.spec.num_envs, self.spec.action_size) - 1
 
-    def explore(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
-        action, max_q = super().explore(obs)
+    def act_in_training(self, obs: Tensor) -> tuple[Tensor, Tensor | None]:
+        action, max_q = super().act_in_training(obs)
         if self.settings.random_steps:
             random = self.random_actions()
             action = torch.where(
@@ -79,7 +79,7 @@ class OffPolicy(Agent):
     @captured
     def captured_update(self) -> None:
         self.one_update()
-        self.updates_done.add_(1)
+        self.finished_updates.add_(1)
 
     def one_update(self) -> None:
         """`update`, with whatever holds for every variant of it."""

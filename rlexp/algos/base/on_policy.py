@@ -88,7 +88,7 @@ class OnPolicy(Agent):
     def remember(self, step: Transition) -> None:
         """Observations are kept as the actor saw them, whatever the statistics do later."""
         obs, next_obs = self.normalise(step.obs), self.normalise(step.next_obs)
-        reward = self.scaled(step.reward)
+        reward = self.scaled_reward(step.reward)
         self.buffer.add(step._replace(obs=obs, next_obs=next_obs, reward=reward))
 
     def steps_until_learning(self) -> int:
@@ -111,7 +111,7 @@ class OnPolicy(Agent):
     @captured
     def captured_update(self, size: int, padded: bool) -> None:
         self.update(self.buffer.first(size, padded))
-        self.updates_done.add_(1)
+        self.finished_updates.add_(1)
 
     def td_errors(self, rollout: Transition, values: Tensor) -> Tensor:
         """δ = r + γ V(s') - V(s)."""

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from rlexp.algos.base.agent import Correlation
 from rlexp.algos.base.off_policy import OffPolicySettings, Tau
-from rlexp.algos.base.variants import Adds
+from rlexp.algos.base.parts import Adds
 from rlexp.core.settings import Count, Needs, Number, Positive, PositiveCount, Share
 from rlexp.networks.values import Dueling
 

@@ -1,66 +1,22 @@
-"""How settings and subclasses fit together: which parts a setting adds, and which settings a
-user's subclass leaves without effect."""
+"""What a user's subclass changes: which settings it cuts off, and when its Python can run."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
+from rlexp.algos.base.parts import parts_added, with_parts
 from rlexp.core.plugins import load_class
 from rlexp.core.settings import Settings
 from rlexp.core.shared import users_functions
 from rlexp.core.user_code import functions_of, is_users, names_in
 from rlexp.errors import UserError, suggest
 
-_CALLED_BY_THE_LOOP = {"__init__", "explore", "greedy", "assess", "observe", "learn"}
-_NEVER_BETWEEN_REPLAYS = {
-    *("__init__", "make_networks", "q_network", "initial_carry"),
-    *("act", "greedy", "assess", "q", "epsilon", "remember", "batch", "update", "update_minibatch"),
-    *(
-        "next_value",
-        "td_target",
-        "losses",
-        "compare",
-        "descend",
-        "soft_value",
-        "alpha",
-        "shaped_reward",
-    ),
-    *("advantages", "weights", "actor_loss", "critic_loss"),
-}
-
-
-@dataclass(frozen=True)
-class Adds:
-    """Marks a setting that, at the value `when`, adds a subclass to the agent's classes."""
-
-    part: str
-    needs: tuple[str, ...] = ()  # its methods that a variant must not cut off
-    when: Any = True
-
-
-def _parts_added(settings: Settings) -> dict[str, Adds]:
-    return {
-        name: mark
-        for name, field in type(settings).model_fields.items()
-        for mark in field.metadata
-        if isinstance(mark, Adds) and getattr(settings, name) == mark.when
-    }
-
-
-def with_parts(agent: type, settings: Settings) -> type:
-    return _combined(agent, *(mark.part for mark in _parts_added(settings).values()))
-
-
-@cache
-def _combined(agent: type, *references: str) -> type:
-    """As if written `class Agent(UsersAgent, Part, Part)`, so `super()` visits them all."""
-    if not references:
-        return agent
-    parts = [load_class(reference, object, "algo") for reference in references]
-    bases = parts if issubclass(parts[0], agent) else [agent, *parts]
-    names = {"__module__": agent.__module__, "__qualname__": f"{agent.__name__} with parts"}
-    return type(agent)(agent.__name__, tuple(bases), names)
+_CALLED_BY_THE_LOOP = {"__init__", "act_in_training", "greedy", "assess", "observe", "learn"}
+_NEVER_BETWEEN_REPLAYS = (
+    {"__init__", "make_networks", "q_network", "initial_carry"}
+    | {"act", "greedy", "assess", "q", "epsilon", "shaped_reward", "remember"}
+    | {"update", "batch", "losses", "td_target", "next_value", "compare", "descend"}
+    | {"update_minibatch", "advantages", "weights", "actor_loss", "critic_loss", "soft_value"}
+)
 
 
 def refuse_unsupported(agent: Any, settings: Settings, typed: Container[str]) -> list[str]:
@@ -75,7 +31,7 @@ def refuse_unsupported(agent: Any, settings: Settings, typed: Container[str]) ->
         raise UserError(f"{who} doesn't support algo.{name}. It has to be {fields[name].default}.")
     unread = _unread(agent, settings) if is_users(agent) else set()
     for name in (name for name in changed if name in unread):
-        if name in typed or name in _parts_added(settings):
+        if name in typed or name in parts_added(settings):
             raise UserError(
                 f"algo.{name} has no effect here: {who} replaces the method that reads it. "
                 f"Call super() there, or leave it at {fields[name].default}."
@@ -94,7 +50,7 @@ def _unread(agent: type, settings: Settings) -> set[str]:
         return set()
     names, methods = _reachable(whole.__mro__, mentioned)
     unread = _reachable(ours, set())[0] - names
-    for name, mark in _parts_added(settings).items():
+    for name, mark in parts_added(settings).items():
         part: type = load_class(mark.part, object, "algo")
         is_cut_off = any((part, method) not in methods for method in mark.needs)
         unread |= {name} if is_cut_off else set()

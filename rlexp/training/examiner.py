@@ -1,0 +1,71 @@
+"""A run's evaluations: how large each may be, and which env it is played on."""
+
+import math
+
+from rlexp.algos.base.agent import Agent
+from rlexp.config.schema import RunConfig
+from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
+from rlexp.envs.gym_envs import GymEnvs
+from rlexp.envs.memory import Memory
+from rlexp.envs.twins import make_envs
+from rlexp.errors import RunFailed
+from rlexp.training.evaluator import Evaluation, Evaluator
+from rlexp.training.progress import Progress
+from rlexp.training.stopping import Stop
+
+
+class Examiner:
+    def __init__(self, config: RunConfig, agent: Agent, training_envs: GymEnvs, stop: Stop) -> None:
+        self.config, self.agent, self.training_envs, self.stop = config, agent, training_envs, stop
+        self.evaluators: dict[bool, Evaluator] = {}  # by whether it plays a twin
+
+    def evaluate(self, progress: Progress, final: bool) -> Evaluation:
+        """The final one is whole, and on Gymnasium's own env."""
+        config, settings = self.config, self.config.eval
+        episodes = settings.episodes if final else self._affordable_episodes(progress)
+        bias_episodes = math.ceil(settings.bias_episodes * episodes / settings.episodes)
+        seed = derive_seed(config.seed, "evaluation", progress.step)
+        with globals_restored():  # a user's env or network may draw from them
+            evaluator = self._evaluator(on_twin=self.training_envs.capturable and not final)
+            seed_globals(seed)
+            try:
+                if not (self.training_envs.is_stock or config.env.one_copy):
+                    evaluator.envs.take_after(Memory(self.training_envs.members[0]).save())
+                result = evaluator.evaluate(seed, episodes, bias_episodes)
+            except RunFailed as error:
+                raise RunFailed(f"In the evaluation at step {progress.step:,}, {error}.") from None
+        progress.evaluation_steps += result.steps
+        progress.evaluation_episodes.append(episodes)
+        progress.bias_missing = result.bias_missing
+        return result
+
+    def _affordable_episodes(self, progress: Progress) -> int:
+        """At least one. Judged by counting steps, not by the clock, so that runs repeat."""
+        settings = self.config.eval
+        if settings.max_share is None:
+            return settings.episodes
+        # Next to a twin's nearly free step, most of a training step's cost is the learning.
+        cost = 1 + self.agent.reuse / 2 if self.training_envs.capturable else 1
+        allowance = settings.max_share * progress.step * cost - progress.evaluation_steps
+        if played := sum(progress.evaluation_episodes):
+            steps_each = progress.evaluation_steps / played
+        else:  # a guess, with as much again for measuring the bias
+            steps_each = 2 * progress.step / max(progress.episodes, 1)
+        return int(min(max(allowance // steps_each, 1), settings.episodes))
+
+    def _evaluator(self, on_twin: bool) -> Evaluator:
+        if on_twin not in self.evaluators:
+            env, settings = self.config.env, self.config.eval
+            seed_globals(self.config.seed)  # so that it is built as the first training env was
+            borrowed = self.training_envs.members if env.one_copy else None
+            envs = make_envs(env, 1, 0) if on_twin else GymEnvs(env, 1, 0, borrowed)
+            past_limit = envs.is_stock if settings.past_limit is None else settings.past_limit
+            self.evaluators[on_twin] = Evaluator(
+                self.agent, envs, settings.max_steps, self.stop, past_limit
+            )
+        return self.evaluators[on_twin]
+
+    def close(self) -> None:
+        if not self.config.env.one_copy:
+            for evaluator in self.evaluators.values():
+                evaluator.envs.close()
