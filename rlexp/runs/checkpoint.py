@@ -108,13 +108,14 @@ class Checkpoint:
         )
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
-        """The tensors whose names start with `prefix`, for those of no fixed shape."""
+        """The tensors whose names start with `prefix`, by the rest of their names."""
         found = {name: tensor for name, tensor in self.small.items() if name.startswith(prefix)}
         for name, entry in self.large.items():
             if name.startswith(prefix):
-                found[name] = torch.zeros(entry["shape"], dtype=torch.float64)
+                dtype = getattr(torch, entry["dtype"].removeprefix("torch."))
+                found[name] = torch.zeros(entry["shape"], dtype=dtype)
                 self._read_blocks(name, found[name])
-        return found
+        return {name.removeprefix(prefix): tensor for name, tensor in found.items()}
 
     def shapes(self) -> dict[str, list[int]]:
         large = {name: entry["shape"] for name, entry in self.large.items()}

@@ -61,18 +61,9 @@ def _new_name(name: str) -> str:
     return name.replace("best.", "best.agent.", 1) if name.startswith("best.") else name
 
 
-def read_large(saved: Checkpoint, name: str) -> Tensor:
-    entry = saved.large[name]
-    tensor = torch.zeros(
-        entry["shape"], dtype=getattr(torch, entry["dtype"].removeprefix("torch."))
-    )
-    saved.restore({name: tensor})
-    return tensor
-
-
 def _take(saved: Checkpoint, name: str) -> Tensor:
     if name in saved.large:
-        saved.small[name] = read_large(saved, name)
+        saved.small[name] = saved.tensors(name)[""]
         del saved.large[name]
     return saved.small.get(name, torch.zeros(0))
 

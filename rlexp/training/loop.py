@@ -226,7 +226,7 @@ class Trainer:
     def _restore(self, saved: checkpoint.Checkpoint) -> dict[str, int]:
         self.progress = Progress(**saved.values["progress"])
         if self.progress.best_return is not None:
-            self.best = Snapshot(saved.values["best"], saving.read_all(saved, "best."))
+            self.best = Snapshot(saved.values["best"], saved.tensors("best."))
         saved.restore(self._players_tensors())
         if not source.changed_modules(self.progress.code, self.sources):
             self.agent.executor.restore(saved.values["executor"])

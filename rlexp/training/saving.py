@@ -50,17 +50,9 @@ def open_checkpoint(run: Path, agent: Agent) -> Checkpoint | None:
     return saved
 
 
-def read_all(saved: Checkpoint, prefix: str) -> dict[str, torch.Tensor]:
-    found = {name: saved.small[name] for name in saved.small if name.startswith(prefix)}
-    found |= {
-        name: format_1.read_large(saved, name) for name in saved.large if name.startswith(prefix)
-    }
-    return {name.removeprefix(prefix): tensor for name, tensor in found.items()}
-
-
 def saved_envs(saved: Checkpoint) -> list[Snapshot]:
     changes = enumerate(saved.values["envs"])
-    return [Snapshot(described, read_all(saved, f"member{i}.")) for i, described in changes]
+    return [Snapshot(described, saved.tensors(f"member{i}.")) for i, described in changes]
 
 
 def names_for_acting(agent: Agent) -> set[str]:

@@ -23,7 +23,7 @@ class Policy:
         self.carry = {name: torch.stack([value] * count) for name, value in self.start.items()}
 
     def __call__(self, choose: Callable[..., Choice], obs: Tensor, *more: Any) -> Choice:
-        """`choose` is the agent's `act_in_training`, `greedy` or `assess`, and `obs` is the env's own."""
+        """`choose` is one of the agent's methods, such as `greedy`. `obs` is the env's own."""
         with self.agent.acting(dict(self.carry)) as carry:
             choice = choose(self.agent.normalise(obs.to(self.agent.device, copy=True)), *more)
             if carry.keys() != self.carry.keys():
