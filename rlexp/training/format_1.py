@@ -13,6 +13,7 @@ from rlexp.runs.checkpoint import Checkpoint
 
 _RENAMED = {"agent.dice.": "agent.epsilon_greedy.dice.", "agent.values.support": "agent.grid"}
 _GENERATORS = {"Python's random numbers": "python", "NumPy's random numbers": "numpy"}
+_KINDS = {"number": "value", "generator": "generator"}
 # Each of these starts at 0.
 _NEW = (".missed", ".largest", ".finished_updates", ".minibatches.", ".buffer.steps.extras.")
 
@@ -24,6 +25,7 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
     own, python = tensors(agent, "agent"), saved.values.pop("python")
     saved.values |= {"agent": {}, "executor": {}, "generators": {}}
     saved.values["envs"] = [{} for name in saved.shapes() if name.startswith("history.")]
+    saved.values["progress"]["began_in_format_1"] = True
     saved.small["envs.is_faulty"] = torch.tensor(False)
     for table in (saved.small, saved.large):
         for name in list(table):
@@ -37,9 +39,8 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
             for name in (name for name in (path, f"best.{path}") if f"{name}.count" in saved.small):
                 # Every feature was normalised, by a deviation that had a floor.
                 saved.small[f"{name}.exempt"] = torch.zeros_like(part.exempt, device="cpu")
-                saved.small[f"{name}.variance"] += (
-                    1 / (1 + saved.small[f"{name}.count"]) ** 2 + 1e-8
-                )
+                floor = 1 / (1 + saved.small[f"{name}.count"]) ** 2 + 1e-8
+                saved.small[f"{name}.variance"] += floor
         elif isinstance(part, NoisyLinear):  # it now has noise only while that is in use
             for name in {f"{path}.noise", f"best.{path}.noise"} & saved.small.keys():
                 saved.small[name] = torch.zeros_like(saved.small[name])
@@ -97,10 +98,7 @@ def _upgrade_python_values(saved: Checkpoint, python: dict, agent: Agent) -> Non
             array = saved.small[path] = _take(saved, f"python.{old}")
             description = describe(array.numpy())
         else:
-            known = (
-                "value" if kind == "number" else "generator" if "generator" in kind else "unknown"
-            )
-            description = [known, content]
+            description = [_KINDS.get(kind.split()[-1], "unknown"), content]
         saved.values["agent"][path] = description
         name = path.removeprefix("agent.")
         if path.startswith("agent.") and "." not in name and name not in vars(agent):

@@ -16,6 +16,7 @@ class Progress:
     evaluation_steps: int = 0
     evaluation_episodes: list[int] = field(default_factory=list)  # for each row of eval.csv
     bias_missing: str | None = None
+    began_in_format_1: bool = False  # whose rows have values with their scaling left in
     best_return: float | None = None
     best_step: int = 0
     train_seconds: float = 0.0

@@ -20,6 +20,7 @@ from rlexp.errors import RunFailed, UserError
 from rlexp.runs.disk import discard, write_atomically
 from rlexp.runs.folder import RunFolder
 from rlexp.training.loop import Trainer
+from rlexp.training.progress import Progress
 from rlexp.training.stopping import Stop, Stopped
 
 _RESERVE_BYTES = 2**16
@@ -47,7 +48,7 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
         "inexact_resumes": progress.inexact_resumes,
         "inexact_because": progress.inexact_because,
         "rewards_never_positive": env.rewards_never_positive and unshifted,
-        "value_units": _value_units(env, agent),
+        "value_units": _value_units(env, agent, progress),
         "bias_missing": progress.bias_missing,
         "evaluation_episodes": progress.evaluation_episodes,
         "code": progress.code,
@@ -55,12 +56,14 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
     }
 
 
-def _value_units(env: EnvSettings, agent: Agent) -> str:
+def _value_units(env: EnvSettings, agent: Agent, progress: Progress) -> str:
     """Scaling is undone before a value is recorded. These changes to the reward can't be."""
     changes = {
         "shaped": env.shaping or is_users(type(agent).shaped_reward),
         "clipped": env.clip_rewards,
         "shifted": env.reward_shift,
+        "partly scaled": progress.began_in_format_1
+        and (env.reward_scale != 1 or agent.reward_scaler),
     }
     made = ", ".join(change for change, is_made in changes.items() if is_made)
     return f"{made} rewards" if made else "env"

@@ -50,6 +50,11 @@ def test_each_family_evaluates_and_resumes_as_its_own_release_did(cli, old_code,
     # A normaliser goes on by today's rule, which so few steps are enough to show.
     rel = 0.2 if after.config["algo"]["normalise_observations"] else 5e-3
     assert last_row == pytest.approx(expected["last_train_row_at_300"], rel=rel, abs=1e-6)
+    # Its earlier rows still hold scaled values.
+    is_scaled = after.config["env"]["reward_scale"] != 1 or after.config["algo"].get(
+        "normalise_rewards"
+    )
+    assert ("partly scaled" in after.info["value_units"]) == bool(is_scaled)
     assert after.load_policy(best=True).evaluate(1)["returns"]
 
 
