@@ -21,7 +21,8 @@ def note_capped(figures: dict[str, Any]) -> None:
 def print_how_to_continue(
     folder: Path, runs: Sequence[RunFolder], again: Sequence[str] = ()
 ) -> None:
-    if all(info["status"] == "finished" or info.get("recurs") for info in (r.info() for r in runs)):
+    unfinished = [info for run in runs if (info := run.info())["status"] != "finished"]
+    if unfinished and all(info.get("recurs") for info in unfinished):
         print("Going on unchanged would fail in the same way.", file=sys.stderr)
         return
     modules = sorted({module for run in runs for module in user_modules(run.config())})
@@ -53,6 +54,8 @@ def close_run(folder: RunFolder, info: dict[str, Any]) -> int:
     if "bias" in final and info["value_units"] != "env":
         print(f"The values are in {info['value_units']}.")
     note_capped(final)
+    if info["inexact_because"]:
+        print(f"A resume wasn't exact: {info['inexact_because']}.")
     if info["bias_missing"]:
         print(f"Value bias wasn't measured: {info['bias_missing']}.")
     print(f"Curves and records: {folder.path}")

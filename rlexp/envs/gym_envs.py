@@ -129,7 +129,7 @@ class GymEnvs(Envs):
             differences = self._restore(index, snapshot, frames[index])
             if differences is None:
                 self.arrays.end[:] = True
-                return "the env didn't repeat its episode, so a new one was started"
+                return "the env didn't repeat itself, so a new episode was started"
             left += differences
         self.arrays.frame[:] = frames
         name = left and left[0].removeprefix("shared.").rpartition("env.")[2]

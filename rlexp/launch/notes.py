@@ -1,7 +1,7 @@
 """Closing notes, on stderr."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 _PLAIN_NAMES = {
@@ -12,7 +12,7 @@ _PLAIN_NAMES = {
 }
 
 
-def print_notes(infos: Iterable[dict[str, Any]]) -> None:
+def print_notes(infos: Collection[dict[str, Any]]) -> None:
     """What these runs' users wouldn't expect, each said once."""
     notes = []
     for info in infos:
@@ -23,7 +23,7 @@ def print_notes(infos: Iterable[dict[str, Any]]) -> None:
                 is_episodes = "shapes" in cause and method in _PLAIN_NAMES
                 fix = " Set algo.rollout_steps to fix them." * is_episodes
                 notes.append(f"{name} ran in eager torch, because {cause}.{fix}")
-        if cause := info.get("inexact_because"):
+        if (cause := info.get("inexact_because")) and len(infos) > 1:  # a lone run's result says it
             notes.append(f"a resume wasn't exact: {cause}.")
         if info["status"] == "finished" and not info.get("updated", True):
             notes.append(

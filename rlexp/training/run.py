@@ -115,8 +115,8 @@ def continue_run(
             if trainer is None and isinstance(error, UserError):
                 raise  # a damaged folder, say: nothing was touched
             outcome = {"status": "failed", "error": cause_of(error)}
-            # A run repeats itself, so only a fault of the machine's goes away unmended.
-            outcome["recurs"] = not isinstance(error, OSError | MemoryError)
+            # A run repeats itself, so a NaN or a misfit would come again. An exception may not.
+            outcome["recurs"] = isinstance(error, RunFailed | UserError)
             if not isinstance(error, RunFailed | UserError | OSError):
                 outcome["traceback"] = traceback.format_exc()
         discard(reserve)

@@ -183,12 +183,12 @@ def test_an_env_that_rewinds_when_seeded_is_seeded_once():
 
 def test_a_handle_is_never_handed_to_another_copy(cli):
     cli(f"train {on('WithAHandle')} steps=30 eval.episodes=1 hydra.run.dir=a")
-    assert "handle couldn't be restored" in cli(f"resume a steps=50 {TRUST}").err
+    assert "handle couldn't be restored" in cli(f"resume a steps=50 {TRUST}").out
 
 
 def test_what_cant_be_resumed_is_listed(cli):
     cli(f"train {on('Unsaveable')} steps=50 eval.episodes=0 hydra.run.dir=a")
-    assert "levels couldn't be restored" in cli(f"resume a steps=60 {TRUST}").err
+    assert "levels couldn't be restored" in cli(f"resume a steps=60 {TRUST}").out
     assert info("a")["inexact_resumes"] == [50]
 
 
