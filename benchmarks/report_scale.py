@@ -68,9 +68,10 @@ def main() -> None:
         start = time.perf_counter()
         subprocess.run([sys.executable, "-c", REPORT, root / "sweep"], check=True)
         seconds = time.perf_counter() - start
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
         print(f"Report over {len(jobs):,} runs: {seconds:.1f} s, {megabytes:.0f} MB at the peak")
+        print(f"Of that on the processor: {usage.ru_utime + usage.ru_stime:.1f} s")
 
         times = []
         for _ in range(9):
