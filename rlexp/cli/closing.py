@@ -26,7 +26,9 @@ def print_how_to_continue(
         print("Going on unchanged would fail in the same way.", file=sys.stderr)
         return
     modules = sorted({module for run in runs for module in user_modules(run.config())})
-    print(f"Continue with: {resume_command(folder, modules, again)}", file=sys.stderr)
+    has_raised = any("traceback" in info for info in unfinished)
+    lead = "Mend the cause first. " * has_raised
+    print(f"{lead}Continue with: {resume_command(folder, modules, again)}", file=sys.stderr)
 
 
 def close_run(folder: RunFolder, info: dict[str, Any]) -> int:
