@@ -201,7 +201,8 @@ def test_indexing_matches_eager():
         unique, added = x.clone(), x.clone()
         unique[rows[:1]] = 5.0
         added.index_put_((rows,), x[rows] * 2, accumulate=True)
-        return unique, added, x.scatter(1, columns[:1, :1], 3.0)
+        filled = x.index_fill(-1, columns[0], 2.5), x.index_fill(0, rows[0], x[0, 0])
+        return unique, added, x.scatter(1, columns[:1, :1], 3.0), *filled
 
     for rng in trials("indexing"):
         height, width, count = rng.choices(SIDES, k=3)

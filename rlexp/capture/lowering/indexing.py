@@ -58,6 +58,13 @@ def _index_put(
     g.store(view, values, index=offset, accumulate=add)
 
 
+@lowers("index_fill")  # which is x[index] = number, in torch 2.16
+def _index_fill(g: Graph, out: Ref, x: Ref, axis: int, index: Ref, value: Any) -> None:
+    if not x.shape:
+        raise Unsupported("it indexes a scalar")
+    _index_put(g, out, x, [*[None] * (axis % len(x.shape)), index], value)
+
+
 def _along(x: Ref, axis: int, index: Ref) -> tuple[Ref, Expr]:
     if not (x.shape and index.shape):
         raise Unsupported("it gathers from a scalar")
