@@ -82,8 +82,8 @@ def describe(value: Any) -> Description:
 def _position(iterator: Any) -> str:
     """Something that changes when it advances. A file has nothing to restore."""
     if inspect.isgenerator(iterator):
-        frame = iterator.gi_frame
-        return "generator" if frame and frame.f_lasti <= 0 else f"generator at {frame!r}"
+        is_new = inspect.getgeneratorstate(iterator) == inspect.GEN_CREATED
+        return "generator" if is_new else f"generator at {iterator.gi_frame!r}"
     return "file" if hasattr(iterator, "write") else f"{iterator!r} {iterator.__reduce__()[1:]}"
 
 
