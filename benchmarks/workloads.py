@@ -18,7 +18,7 @@ class Workload:
     has_twin: bool = True  # rlexp can play a captured copy of the env, or Gymnasium's own
     sb3_share: float = 1.0  # of the steps, where all of them would take minutes
 
-    def scaled_reward(self, scale: float) -> Settings:
+    def scaled(self, scale: float) -> Settings:
         """The settings with fewer steps, though never so few that learning doesn't start."""
         fewest = 2 * self.settings.get("algo.learning_starts", 1)
         return self.settings | {"steps": max(round(self.settings["steps"] * scale), fewest)}
