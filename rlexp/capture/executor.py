@@ -21,7 +21,7 @@ _MOST_FORMS = 2_000
 class Executor:
     out_of_users_reach = True
     transient = (
-        *("native", "eager_because", "threads", "guarded", "interleaved", "recording"),
+        *("native", "eager_because", "threads", "guarded", "interleaved", "exposed", "recording"),
         *("methods", "histories", "forms", "python_calls", "compile_seconds"),
     )
 
@@ -37,6 +37,7 @@ class Executor:
         self.recording = False
         # Whether a user's Python may run between replays, other than in captured functions.
         self.interleaved = guarded
+        self.exposed = True  # whether that Python can get at tensors and modules
         self.python_calls = 0
 
     def history(self, name: str, form: str) -> History:
@@ -75,6 +76,9 @@ class Executor:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.histories = {key: History(**history) for key, history in saved.items()}
+        self.exposed |= any(
+            h.setbacks or h.eager_because or h.wait for h in self.histories.values()
+        )
         self.forms = Counter(history.name for history in self.histories.values())
 
 

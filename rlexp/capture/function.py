@@ -63,7 +63,10 @@ class Function:
 
     def _valid_program(self, tensors: list[Tensor]) -> "Program | None":
         executor = self.executor
-        if self.guard and (executor.interleaved or self.checked_at != executor.python_calls):
+        if self.guard and (
+            self.checked_at != executor.python_calls
+            or (executor.interleaved and (executor.exposed or not self.guard.plain_values_hold()))
+        ):
             self.checked_at = executor.python_calls
             self.drop_if_outdated()
         if tensors and self.program and not self.program.work_on(tensors):
@@ -86,6 +89,7 @@ class Function:
         interleaved, executor.interleaved = executor.interleaved, True  # with what this one calls
         try:
             if self.history.eager_because or self.history.calls <= self.history.wait:
+                executor.exposed = True  # it may leave a tensor where that Python finds it
                 return self.body(*arguments)
             return self._record(arguments, tensors)
         finally:
@@ -105,6 +109,7 @@ class Function:
                 raise Unsupported("it changes a dict that it is given")
             result = self._adopt(recording, guard, tensors)
         except Unsupported as error:
+            self.executor.exposed = True
             self.history.eager_because, result = str(error), recording.returned
         if not self.history.setbacks:  # recording again is part of what a user's code costs
             self.executor.compile_seconds += time.perf_counter() - started
@@ -119,6 +124,7 @@ class Function:
         if recording.problem:
             raise Unsupported(recording.problem)
         if guard and (changed := guard.arm(recording.used(), tensors)):
+            self.executor.exposed = True
             self._set_back(f"it changes {changed}, which a replay would skip")
             return recording.returned
         program = Program(recording, self.executor.threads)

@@ -8,7 +8,7 @@ import ctypes
 import gc
 from collections.abc import Callable, Iterator
 from itertools import chain
-from operator import attrgetter, call
+from operator import attrgetter, call, is_
 from typing import Any
 
 import torch
@@ -106,6 +106,7 @@ class Guard:
         self._keyed = [keyed for keyed, _ in reach.keyed.values()]
         self._tensors = [tensor for tensor, _ in reach.tensors.values()]
         self._with_grad = [t for t in self._tensors if t.is_leaf and self.trace.uses_grad]
+        self._plain = [w for key, (w, _) in reach.wholes.items() if key not in reach.of_library]
         self._expected: Any = None
         changed = self.changed()
         watched = (*self._tensors, *reach.private_tensors, *arguments)
@@ -125,7 +126,21 @@ class Guard:
             return "a hook, or torch's mode,"
         if not (changed := _difference(self.readings, now)):  # though a number may be a new object
             self.readings, self._held, self._expected = now, objects, (addresses, numbers)
+            self._plain_expected = self._plain_values(), [*map(len, self._sized)]
         return changed
+
+    def plain_values_hold(self) -> bool:
+        """A quicker check, for when nothing can have touched a tensor, a module or our objects."""
+        (values, sizes), now = self._plain_expected, self._plain_values()
+        is_same = len(now) == len(values) and all(map(is_, now, values))
+        return is_same and [*map(len, self._sized)] == sizes
+
+    def _plain_values(self) -> list[Any]:
+        return [
+            *gc.get_referents(*self._plain),
+            *map(call, self._getters, self._names),
+            *chain(*self._keyed),
+        ]
 
     def _glance(self) -> tuple[tuple[Any, ...], list[Any]]:
         """All that `_readings` has, in a few microseconds: this runs before every replay. The

@@ -31,6 +31,7 @@ class Reach:
         self.slots: dict[tuple[int, str], tuple[Any, str]] = {}  # the namespace, and the path
         self.sized: dict[int, tuple[Any, str]] = {}  # where one more item could matter
         self.keyed: dict[int, tuple[Any, str]] = {}  # the user's own dicts
+        self.of_library: set[int] = set()  # the wholes that are our objects, or make up a module
         self.tensors: dict[int, tuple[Tensor, str]] = {}
         self.private_tensors: list[Tensor] = []  # of rlexp's own buffers and optimisers
         self.problem: str | None = None
@@ -151,6 +152,8 @@ class Reach:
             self.sized[id(namespace)] = namespace, path
         elif not (ours and hasattr(kind, "out_of_users_reach")):
             self.wholes[id(namespace)] = namespace, path
+            if isinstance(value, nn.Module) or ours:
+                self.of_library |= {id(namespace), id(value)}
             if sys.version_info >= (3, 13):  # the values may lie in the object itself
                 self.wholes[id(value)] = value, path
         if len(found) > len(namespace):  # it has slots
@@ -163,6 +166,8 @@ class Reach:
             if ours and isinstance(child, Tensor):
                 self.private_tensors.append(child)
             else:
+                if name in _UNSPOKEN:
+                    self.of_library.add(id(child))
                 inner = path if name in _UNSPOKEN else f"{path}.{name}"
                 self._pending.append((child, inner, self._user_may_read(name)))
 

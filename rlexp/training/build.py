@@ -5,7 +5,7 @@ from torch import nn
 
 from rlexp.algos.base.agent import Agent, Context
 from rlexp.algos.base.parts import with_parts
-from rlexp.algos.base.variants import runs_between_replays
+from rlexp.algos.base.variants import exposes_tensors, runs_between_replays
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig
 from rlexp.core.plugins import load_class
@@ -38,4 +38,5 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
     with torch.device(device.name):
         agent = with_parts(agent_class, config.algo)(config.algo, context)
     agent.executor.interleaved = not is_stock(config.env) or runs_between_replays(agent)
+    agent.executor.exposed = not is_stock(config.env) or exposes_tensors(agent)
     return agent

@@ -277,6 +277,26 @@ class LateAttribute(Scaled):
 
 
 @case(native=True)
+class OnlyPlainValuesInLearn(Base):
+    """Its `learn` names no tensor or module, so it gets the quicker check."""
+
+    def prepare(self):
+        self.k, self.options, self.lists = 1.0, {"k": 1.0}, [[1.0]]
+
+    def next_value(self, next_obs):
+        return super().next_value(next_obs) * self.k * self.options["k"] * sum(self.lists[0])
+
+    def learn(self, step, episode_ended):
+        if step == LATE:
+            self.k = -2.0
+        super().learn(step, episode_ended)
+        if step == LATE + 4:
+            self.options["k"] = -2.0
+        if step == LATE + 10:
+            self.lists[0].append(-3.0)
+
+
+@case(native=True)
 class LateItem(Scaled):
     def prepare(self):
         self.options = {"k": 1.0}

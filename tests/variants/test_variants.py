@@ -61,6 +61,11 @@ def test_torso(name, tmp_path):
     assert_resumes_exactly(tmp_path, whole, torso=name)
 
 
+@pytest.mark.parametrize("name", ["OnlyPlainValuesInLearn", "LateFreeze", "LateNewData"])
+def test_the_quicker_check_is_only_for_code_that_cant_reach_tensors(name, tmp_path):
+    assert trained(tmp_path, agent=name).agent.executor.exposed == name.startswith("Late")
+
+
 def test_only_the_function_at_fault_runs_eager(tmp_path):
     reasons = trained(tmp_path, agent="OnSelf").agent.executor.reasons()
     assert reasons == {"OnSelf.captured_update": "it changes self.n, which a replay would skip"}

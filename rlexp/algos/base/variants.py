@@ -1,16 +1,20 @@
 """What a user's subclass changes: which settings it cuts off, and when its Python can run."""
 
+import math
 from collections.abc import Container, Sequence
+from types import FunctionType
 from typing import Any
 
 from rlexp.algos.base.parts import parts_added, with_parts
+from rlexp.core.holdings import PLAIN, walk
 from rlexp.core.plugins import load_class
 from rlexp.core.settings import Settings
 from rlexp.core.shared import users_functions
-from rlexp.core.user_code import functions_of, is_users, names_in
+from rlexp.core.user_code import functions_of, imports_in, is_users, names_in
 from rlexp.errors import UserError, suggest
 
 _CALLED_BY_THE_LOOP = {"__init__", "act_in_training", "greedy", "assess", "observe", "learn"}
+_WITHOUT_A_NAME = {"getattr", "setattr", "vars", "globals", "eval", "exec", "type"}
 _NEVER_BETWEEN_REPLAYS = (
     {"__init__", "make_networks", "q_network", "initial_carry"}
     | {"act", "greedy", "assess", "q", "epsilon", "shaped_reward", "remember"}
@@ -73,11 +77,42 @@ def _reachable(kinds: Sequence[type], also: set[str]) -> tuple[set[str], set[tup
     return names, methods
 
 
-def runs_between_replays(agent: Any) -> bool:
+def runs_between_replays(agent: Any, apart_from: str = "") -> bool:
     """Whether the training loop itself may call code of the user's, as it does `learn`."""
     kinds = type(agent).__mro__
     ours = {name for kind in kinds if not is_users(kind) for name in vars(kind)}
     theirs = {name for kind in kinds if is_users(kind) for name, _ in functions_of(kind)}
     replaced = ours & (theirs | {name for name, part in vars(agent).items() if callable(part)})
     special = {name for name in theirs if name.startswith("__")}
-    return bool((replaced | special) - _NEVER_BETWEEN_REPLAYS) or is_users(type(agent.buffer))
+    return bool((replaced | special) - _NEVER_BETWEEN_REPLAYS - {apart_from}) or is_users(
+        type(agent.buffer)
+    )
+
+
+def exposes_tensors(agent: Any) -> bool:
+    """Whether the user's `learn` can get at more than plain values, going by what it names."""
+    overridden = {
+        n for kind in filter(is_users, type(agent).__mro__) for n, _ in functions_of(kind)
+    }
+    if "learn" not in overridden or runs_between_replays(agent, apart_from="learn"):
+        return True
+    functions, names, count = users_functions(agent), {"learn"}, 0
+    while len(names) > count:
+        count = len(names)
+        names.update(*(names_in(f.__code__) for f in functions if f.__name__ in names))
+    named = [f for f in functions if f.__name__ in names]
+    own = {f.__name__ for f in named} - vars(agent).keys()
+    ours = {name for kind in type(agent).__mro__ if not is_users(kind) for name in vars(kind)}
+    if names & (_WITHOUT_A_NAME | ours - {"learn", "times_due"}) or any(map(_hides_values, named)):
+        return True
+    values = [getattr(agent, name, None) for name in names - own - {"settings", "times_due"}]
+    values += [f.__globals__.get(name) for f in named for name in names - own]
+    return not all(
+        isinstance(v, (*PLAIN, dict, list)) or v is math for _, v in walk(values, "", {})
+    )
+
+
+def _hides_values(function: FunctionType) -> bool:
+    code = function.__code__
+    has_more = function.__defaults__ or function.__kwdefaults__ or imports_in(code)
+    return bool(has_more or set(code.co_freevars) - {"__class__"})
