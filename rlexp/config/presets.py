@@ -11,7 +11,8 @@ def preset_values(
     files: ConfigFiles, asked: str | None, given: dict[str, Any], image: bool
 ) -> dict[str, Any]:
     """conf/preset/<preset>/<table>.yaml holds entries for `default`, `pixels` and env names.
-    `unfamiliar` is for an env that neither rlexp nor the tables know.
+    `unfamiliar` is for an env that neither rlexp nor the tables know, and `unfamiliar_rewards`
+    goes with it unless the user wants that env's rewards as they are.
 
     An algorithm lists its tables in `presets`, from general to particular.
     """
@@ -30,6 +31,9 @@ def preset_values(
     is_ours = env != "gym" and (BUILT_IN / "env" / f"{env}.yaml").exists()
     is_unfamiliar = not (is_ours or any(env in table for table in tables))
     entries = ["default", *["pixels"] * image, "unfamiliar" if is_unfamiliar else env]
+    has_own_grid = given["algo"].keys() & {"v_min", "v_max"}  # which is in the env's units
+    if is_unfamiliar and given["algo"].get("normalise_rewards", not has_own_grid):
+        entries.append("unfamiliar_rewards")
     layers = [table.get(entry, {}) for entry in entries for table in tables]
     values = merge(*layers, {"preset": preset})
     if image:  # a conv network's sizes come from its own file

@@ -69,8 +69,6 @@ class Resolver:
         # Presets and experiments may offer what this run has no use for; the user may not.
         agent = agent_class(given["algo"])
         known = agent.Settings.model_fields.keys() - agent.unsupported
-        if given["algo"].keys() & {"v_min", "v_max"}:  # a grid in the env's own units
-            known -= {"normalise_rewards"}
         offered["algo"] = {k: v for k, v in offered.get("algo", {}).items() if k in known}
         if plain.discrete:
             offered.get("env", {}).pop("n_actions", None)

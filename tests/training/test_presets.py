@@ -21,11 +21,25 @@ def test_every_entry_resolves_and_no_key_is_dropped(table):
     """Presets may offer settings that an algorithm lacks, so a misspelt one would go unnoticed."""
     entries = yaml.safe_load(table.read_text(encoding="utf-8"))
     for name, entry in entries.items():
-        env = {"default": "pendulum", "pixels": "minatar", "unfamiliar": "gym"}.get(name, name)
+        env = {"default": "pendulum", "pixels": "minatar"}.get(name, name)
+        env = "gym" if name.startswith("unfamiliar") else env
         rest = ["algo.gamma=0.9", *["env.id=Pendulum-v1"] * (env == "gym")]
         preset = "tuned" if name == "default" else table.parent.name
         config = resolve(f"algo={table.stem}", f"env={env}", f"preset={preset}", *rest)
         assert entry.get("algo", {}).keys() <= type(config.algo).model_fields.keys()
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("seed=0", (True, -12.5, 12.5)),
+        ("algo.normalise_rewards=false", (False, -100, 100)),
+        ("algo.v_max=500", (False, -100, 500)),
+    ],
+)
+def test_c51s_grid_is_in_the_units_that_it_learns_in(typed, expected):
+    algo = resolve("algo=c51", "env=gym", "env.id=CartPole-v1", typed).algo
+    assert (algo.normalise_rewards, algo.v_min, algo.v_max) == expected
 
 
 def test_the_dqn_variants_share_their_hyperparameters():

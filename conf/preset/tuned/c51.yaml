@@ -3,7 +3,7 @@ default:
   algo: {v_min: -100, v_max: 100}
 pixels:
   algo: {v_min: -10, v_max: 10}
-unfamiliar:  # normalised returns stay within 10
+unfamiliar_rewards:  # normalised returns stay within 10
   algo: {v_min: -12.5, v_max: 12.5}
 cartpole: &cartpole
   algo: {v_min: 0, v_max: 100}

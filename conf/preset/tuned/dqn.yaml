@@ -8,7 +8,9 @@ default:
 pixels:
   algo: {lr: 2.5e-4, batch_size: 32, train_every: 4, target_every: 1_000, loss: huber}
 unfamiliar:
-  algo: {normalise_observations: true, normalise_rewards: true}
+  algo: {normalise_observations: true}
+unfamiliar_rewards:
+  algo: {normalise_rewards: true}
 cartpole: &cartpole
   steps: 25_000
   algo: {lr: 2e-3, target_every: 100, n_step: 3, normalise_observations: true}

@@ -3,7 +3,9 @@ default:
   algo: {lr: 1e-3, critic_lr: 1e-3, batch_size: 128, random_steps: 1_000}
   network: {hidden: [128, 128]}
 unfamiliar:
-  algo: {normalise_observations: true, normalise_rewards: true}
+  algo: {normalise_observations: true}
+unfamiliar_rewards:
+  algo: {normalise_rewards: true}
 pendulum:
   steps: 10_000
   algo: {gamma: 0.98, lr: 3e-3, critic_lr: 3e-3, lr_decay_steps: 100%, tau: 0.02}
