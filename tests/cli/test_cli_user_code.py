@@ -28,7 +28,7 @@ def saved(run, name):
 
 def test_a_value_that_no_checkpoint_holds_is_refused_by_name(cli, monkeypatch):
     run = rlexp.train("experiment=smoke algo.agent=variants.agents:InAnIterator steps=110")
-    resume = f"resume {run.path} steps=120 --import variants.agents"
+    resume = f"resume {run.path.as_posix()} steps=120 --import variants.agents"
     assert 'transient = ("numbers",)' in cli(resume, expect=2).err
     assert rlexp.load(run.path).info == run.info
     assert run.policy.evaluate(1)["returns"]  # acting doesn't need it
@@ -38,7 +38,10 @@ def test_a_value_that_no_checkpoint_holds_is_refused_by_name(cli, monkeypatch):
 
 def test_a_policy_that_would_lack_a_part_is_refused(cli):
     run = rlexp.train("experiment=smoke algo.agent=variants.agents:LateForwardHook steps=40")
-    assert "_forward_hooks" in cli(f"eval {run.path} --import variants.agents", expect=2).err
+    assert (
+        "_forward_hooks"
+        in cli(f"eval {run.path.as_posix()} --import variants.agents", expect=2).err
+    )
 
 
 @pytest.mark.parametrize("agent", ["TwoOptimisers", "AssignsData", "NewOptimiser"])
@@ -70,7 +73,7 @@ def test_each_player_has_a_carry_of_its_own_which_reaches_the_buffer(cli):
     assert saved(run, "buffer.extras.time")[:14:2].tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert saved(run, "buffer.extras.next_time")[:14:2].tolist() == [1, 2, 3, 1, 2, 3, 1]
     assert [run.policy(0), run.policy(0), run.policy.reset(), run.policy(0)] == [0, 1, None, 0]
-    cli(f"resume {run.path} steps=24 --import cli.variants --import cli.scripted")
+    cli(f"resume {run.path.as_posix()} steps=24 --import cli.variants --import cli.scripted")
     assert set(rlexp.load(run.path).episodes["return"]) == {3}
 
 
@@ -126,7 +129,7 @@ def test_a_column_that_is_no_longer_logged_stays_empty(cli, monkeypatch):
     run = rlexp.train("experiment=smoke algo.agent=cli.variants:NewOptimiser steps=210")
     monkeypatch.setattr("cli.variants.NewOptimiser.logged", ("epsilon",))
     monkeypatch.setattr("cli.variants.NewOptimiser.descend", lambda self, _: self.log(epsilon=7))
-    cli(f"resume {run.path} steps=400 --import cli.variants")
+    cli(f"resume {run.path.as_posix()} steps=400 --import cli.variants")
     last = rlexp.load(run.path).train.iloc[-1]
     assert last.isna().tolist() == [False, True, False] and last.epsilon == 7
 
