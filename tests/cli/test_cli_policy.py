@@ -37,7 +37,10 @@ def test_the_best_policy_is_the_one_that_evaluated_best(cli):
     assert step < 800, "choose a seed whose last evaluation isn't its best"
     best, then = run.load_policy(best=True), rlexp.train(f"{line} steps={step}").policy
     assert best.evaluate(2) == then.evaluate(2) != run.policy.evaluate(2)
-    assert json.loads(cli(f"eval {run.path} --best --episodes 1 --json").out)["step"] == step
+    assert (
+        json.loads(cli(f"eval {run.path.as_posix()} --best --episodes 1 --json").out)["step"]
+        == step
+    )
 
 
 def test_a_video_has_a_frame_for_each_step(cli):
