@@ -59,22 +59,26 @@ class Actions:
         later = [math.prod(self.choices[i + 1 :]) for i in range(self.size)]
         self.radix = torch.from_numpy(np.array([later, self.choices]))
 
+    def options(self, action: Tensor) -> Tensor:
+        """For each dimension of a discrete action, the place of its choice in a mask."""
+        return self.offsets + action[:, None] // self.radix[0] % self.radix[1]
+
     def command(self, action: Tensor) -> Tensor:
         """(envs,) or (envs, size) to (envs, size), in the env's units."""
         if self.choices:
-            return self.table[self.offsets + action[:, None] // self.radix[0] % self.radix[1]]
+            return self.table[self.options(action)]
         if self.bounded:
             action = self.low + (action.double() + 1) / 2 * (self.high - self.low)
         return action.double().clamp(self.low, self.high)
 
-    def sample(self, random: np.random.Generator) -> Any:
+    def sample(self, random: np.random.Generator, mask: np.ndarray | None = None) -> Any:
         """An env action at random, as an untrained agent would give it."""
-        action: np.ndarray
-        if self.choices:
-            action = random.integers(math.prod(self.choices), size=1)
-        else:
-            action = random.uniform(-1, 1, (1, self.size))
-        return self.to_env(self.command(torch.from_numpy(action))[0].tolist())
+        if not self.choices:
+            action = torch.from_numpy(random.uniform(-1, 1, (1, self.size)))
+            return self.to_env(self.command(action)[0].tolist())
+        scores = random.random(len(self.table)) + (0 if mask is None else mask)
+        best = torch.tensor([part.argmax() for part in np.split(scores, self.offsets.tolist()[1:])])
+        return self.to_env(self.table[self.offsets + best].tolist())
 
     def to_env(self, command: list[float]) -> Any:
         if self.scalar:

@@ -6,6 +6,7 @@ Nothing resets by itself, so no step is ever false.
 import math
 from abc import ABC, abstractmethod
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from rlexp.core.spec import Spec
 from rlexp.core.state import Snapshot
 from rlexp.envs.actions import Actions
+from rlexp.envs.masks import NO_ACTION
 from rlexp.envs.observations import Observations
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import RunFailed
@@ -22,7 +24,7 @@ from rlexp.errors import RunFailed
 class Envs(ABC):
     """A batch of envs. Each kind supplies `start` and `step`; the rest is plain tensor code."""
 
-    transient: tuple[str, ...] = ("arrays", "observations", "settings", "seed")
+    transient: tuple[str, ...] = ("arrays", "settings", "seed")
     out_of_users_reach = True  # so capture needn't watch it
     capturable = False  # whether `step` is tensor code too
 
@@ -46,9 +48,12 @@ class Envs(ABC):
             frame_stack=settings.frame_stack,
             max_episode_steps=limit,
             flags=tuple(self.observations.flags) * settings.frame_stack,
+            masked=settings.masks and bool(self.actions.choices),
         )
         self.obs = torch.zeros(count, *self.spec.obs_shape, dtype=dtype)
         self.command = torch.zeros(count, self.actions.size, dtype=torch.float64)
+        parts = self.observations.parts
+        self.raw = [torch.zeros(count, *part.shape, dtype=part.dtype) for part in parts]
         self.frame = torch.zeros(count, channels, *sides, dtype=dtype)
         self.reward = torch.zeros(count, dtype=torch.float64)
         self.terminated, self.truncated, self.lost_life, self.end = (
@@ -60,42 +65,76 @@ class Envs(ABC):
         self.length = torch.zeros(count, dtype=torch.int64)
         self.total = torch.zeros(count, dtype=torch.float64)  # of the env's own rewards
         self.episode = torch.zeros(count, dtype=torch.int64)  # how many each has started
+        if self.spec.masked:  # `mask` goes with `obs`, and `next_mask` with `frame`
+            self.mask, self.next_mask = (
+                torch.ones(count, sum(self.spec.choices), dtype=torch.bool) for _ in range(2)
+            )
+            self.is_forbidden = torch.tensor(False)  # whether `command` breaks the mask
         # NumPy views of the same memory: ten times quicker for touching single numbers.
         self.arrays = SimpleNamespace(
             **{name: value.numpy() for name, value in vars(self).items() if torch.is_tensor(value)}
         )
+        self.arrays.raw = [part.numpy() for part in self.raw]
 
     @abstractmethod
     def start(self) -> None:
-        """Where `end` is set, start a new episode and write its first `frame`."""
+        """Where `end` is set, start a new episode and write its `raw` and `next_mask`."""
 
     @abstractmethod
     def step(self) -> None:
-        """Read `command`, and write `frame`, `reward`, `terminated` and `truncated`."""
+        """Read `command`, and write `raw`, `next_mask`, `reward`, `terminated` and `truncated`."""
 
     def reset(self, which: Tensor | bool = True) -> None:
         self.end[:] = which
         self.start()
         self.finish_start()
 
+    def give(self, action: Tensor) -> None:
+        """Set the `command` of the next step."""
+        self.command.copy_(self.actions.command(action))
+        if self.spec.masked:
+            self.is_forbidden.copy_(~self.mask.gather(1, self.actions.options(action)).all())
+
     def finish_start(self) -> None:
         rows = self.end.view(-1, *[1] * (self.obs.ndim - 1))
+        self.frame.copy_(torch.where(rows, self.observations.features(self.raw), self.frame))
         stack = torch.cat([self.frame] * self.spec.frame_stack, 1)
         self.obs.copy_(torch.where(rows, stack, self.obs))
         self.episode.add_(self.end)
         self.length.masked_fill_(self.end, 0)
         self.total.masked_fill_(self.end, 0)
-        self.end.zero_()
         self._check_frame()
+        if self.spec.masked:
+            self.mask.copy_(torch.where(self.end[:, None], self.next_mask, self.mask))
+            self.is_faulty.logical_or_(self._is_stuck(self.mask).any())
+        self.end.zero_()
 
     def _check_frame(self) -> None:
         if self.frame.is_floating_point():
-            self.is_faulty.copy_(~(self.frame.abs() < math.inf).all())
+            self.is_faulty.logical_or_(~(self.frame.abs() < math.inf).all())
+
+    def _is_stuck(self, mask: Tensor) -> Tensor:
+        return torch.stack([~part.any(1) for part in mask.split(self.spec.choices, 1)]).any(0)
+
+    def _finish_masks(self) -> None:
+        """Where no action is allowed as an episode ends, nothing can follow."""
+        stuck, is_over = self._is_stuck(self.next_mask), self.terminated | self.truncated
+        if self.limit is not None:
+            is_over |= self.length >= self.limit
+        self.terminated.logical_or_(stuck & is_over)
+        self.is_faulty.logical_or_((stuck & ~is_over).any())
+        self.next_mask.logical_or_(self.terminated[:, None])  # so that no target is NaN
+
+    def require_allowed(self) -> None:
+        if self.arrays.is_forbidden:
+            raise RunFailed("the agent chose an action that the env's mask forbids")
 
     def require_finite(self) -> None:
-        if self.arrays.is_faulty:
-            place = np.argwhere(~np.isfinite(self.arrays.frame))[0][1:].tolist()
+        if not self.arrays.is_faulty:
+            return
+        for _, *place in np.argwhere(~np.isfinite(self.arrays.frame)).tolist():
             raise RunFailed(f"the env's observation is NaN or infinite at index {place}")
+        raise RunFailed(NO_ACTION)
 
     def lift_limit(self) -> bool:
         """Let the first env go on past its time limit. False if something else has ended it."""
@@ -105,6 +144,9 @@ class Envs(ABC):
         """The next observation, the reward to learn from, and whether the future counts."""
         self.length.add_(1)
         self.total.add_(self.reward)
+        self.frame.copy_(self.observations.features(self.raw))
+        if self.spec.masked:
+            self._finish_masks()
         timed_out = self.truncated if limit is None else self.truncated | (self.length >= limit)
         self.end.copy_(self.terminated | timed_out)
         self._check_frame()
@@ -114,6 +156,11 @@ class Envs(ABC):
         next_obs = torch.cat([older, self.frame], 1) if older.numel() else self.frame
         return next_obs, self._learning_reward(), ~(final | self.lost_life)
 
+    def move_on(self, next_obs: Tensor) -> None:
+        self.obs.copy_(next_obs)
+        if self.spec.masked:
+            self.mask.copy_(self.next_mask)
+
     def _learning_reward(self) -> Tensor:
         settings, reward = self.settings, self.reward
         if settings.shaping == "cartpole":  # 1 when centred and upright, less towards the limits
@@ -121,6 +168,10 @@ class Envs(ABC):
         if settings.clip_rewards:
             reward = reward.clamp(-1, 1)
         return ((reward + settings.reward_shift) * settings.reward_scale).float()
+
+    def unsaved(self) -> list[Any]:
+        """The parts whose tensors a checkpoint has no need of."""
+        return [self.observations, self.raw]
 
     def save(self) -> list[Snapshot]:
         """What a checkpoint needs besides the tensors."""

@@ -14,6 +14,7 @@ from rlexp.envs.actions import Actions
 from rlexp.envs.batch import Envs
 from rlexp.envs.checks import check_reset, check_step, where_defined
 from rlexp.envs.make import has_inner_limit, is_stock, layers, make_env, time_limit
+from rlexp.envs.masks import read_mask
 from rlexp.envs.memory import Memory
 from rlexp.envs.observations import Observations
 from rlexp.envs.settings import EnvSettings
@@ -61,12 +62,22 @@ class GymEnvs(Envs):
         result = self.members[index].reset(seed=seed)
         try:
             check_reset(result)
-            self.arrays.frame[index] = self.observations.encode(result[0])
+            self._see(index, *result)
         except ValueError as error:
             raise self._blamed(error, "reset") from None
         self.lives[index] = result[1].get("lives", 0)
 
+    def _see(self, index: int, obs: Any, info: dict, has_ended: bool = False) -> None:
+        observations = self.observations
+        for part, raw in zip(observations.parts, self.arrays.raw, strict=False):
+            raw[index] = part.read(observations.pick(obs, part) if part.keys else obs)
+        if self.spec.masked:
+            env, choices = self.members[index], self.spec.choices
+            self.arrays.next_mask[index] = read_mask(env, obs, info, choices, has_ended)
+
     def step(self) -> None:
+        if self.spec.masked:
+            self.require_allowed()
         for index, command in enumerate(self.arrays.command.tolist()):
             if len(history := self.history[index]) < LONGEST_REPLAY:
                 history.append(command)
@@ -76,7 +87,7 @@ class GymEnvs(Envs):
         arrays, result = self.arrays, self.members[index].step(self.actions.to_env(command))
         try:
             obs, reward, terminated, truncated, info = result
-            arrays.frame[index] = self.observations.encode(obs)
+            self._see(index, obs, info, terminated or truncated)
             arrays.reward[index] = reward = (
                 reward if type(reward) is float else np.asarray(reward).item() + 0
             )
@@ -124,20 +135,19 @@ class GymEnvs(Envs):
 
     def restore(self, saved: list[Snapshot]) -> str | None:
         self.history = [snapshot.tensors["history"].tolist() for snapshot in saved]
-        frames, left = self.arrays.frame.copy(), list[str]()
+        left = list[str]()
         for index, snapshot in enumerate(saved):
-            differences = self._restore(index, snapshot, frames[index])
+            differences = self._restore(index, snapshot)
             if differences is None:
                 self.arrays.end[:] = True
                 return "the env didn't repeat itself, so a new episode was started"
             left += differences
-        self.arrays.frame[:] = frames
         name = left and left[0].removeprefix("shared.").rpartition("env.")[2]
         return f"the env's {name} couldn't be restored" if left else None
 
-    def _restore(self, index: int, saved: Snapshot, frame: np.ndarray) -> list[str] | None:
+    def _restore(self, index: int, saved: Snapshot) -> list[str] | None:
         """What still differs, or None if the episode can't go on."""
-        env, replays = self.members[index], partial(self._replays, index, frame)
+        env, replays = self.members[index], partial(self._replays, index)
         if self.is_stock:
             return [] if replays() else None
         if not saved.changes:  # format 1 has no record: see whether an episode leaves a trace
@@ -155,7 +165,7 @@ class GymEnvs(Envs):
         # Half a state may make no sense, so the env makes one of its own again.
         return left or ["state"] if replays() else None
 
-    def _replays(self, index: int, frame: np.ndarray) -> bool:
+    def _replays(self, index: int) -> bool:
         self._start(index, int(self.arrays.episode[index]))
         total = 0.0
         for command in self.history[index]:
@@ -164,9 +174,8 @@ class GymEnvs(Envs):
             if self.terminated[index] or self.truncated[index]:
                 return False
         is_whole = len(self.history[index]) == self.length[index]
-        return bool(is_whole and total == self.total[index]) and np.array_equal(
-            frame, self.arrays.frame[index]
-        )
+        seen = self.observations.features(self.raw)[index].to(self.frame.dtype)
+        return bool(is_whole and total == self.total[index]) and seen.equal(self.frame[index])
 
     def close(self) -> None:
         for env in self.members:

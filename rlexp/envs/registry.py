@@ -86,3 +86,8 @@ def is_known(reference: str) -> bool:
     return str(registration(reference).entry_point).startswith(
         ("gymnasium.envs.", "ale_py.", "minatar.")
     )
+
+
+def is_taxi(reference: str) -> bool:
+    """Of the known envs, it alone offers a mask."""
+    return str(registration(reference).entry_point).startswith("gymnasium.envs.toy_text.taxi:")

@@ -30,6 +30,7 @@ class EnvSettings(Settings):
     num_envs: Annotated[PositiveCount, Field(le=1_024)] = 1
     frame_stack: Annotated[PositiveCount, Field(le=64)] = 1
     twin: bool = True
+    masks: bool = False  # a new run has it on wherever the env offers a mask
     one_copy: bool = False  # whether it allows no second copy at the same time
     seed_once: bool = False  # for an env that starts its data again whenever it is seeded
     origin: list[Number] = []  # subtracted from each observation

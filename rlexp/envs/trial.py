@@ -1,6 +1,5 @@
 """Tries an env out before a run is made: does it do what it declares, and can there be two?"""
 
-import copy
 import re
 import time
 import warnings
@@ -13,10 +12,12 @@ import numpy as np
 from gymnasium.utils.passive_env_checker import check_action_space, check_observation_space
 
 from rlexp.core.randomness import globals_restored, seed_globals
+from rlexp.envs import masks
 from rlexp.envs.actions import Actions
 from rlexp.envs.checks import check_reset, check_step, where_defined, where_raised
-from rlexp.envs.make import layers, make_env, time_limit
+from rlexp.envs.make import is_stock, layers, make_env, time_limit
 from rlexp.envs.observations import Observations
+from rlexp.envs.registry import is_taxi
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError
 
@@ -33,9 +34,13 @@ class Findings(NamedTuple):
     one_copy: str | None = None  # why there can't be two at once
     seed_once: bool = False
     notes: list[str] = []
+    has_masks: bool = False
 
 
 def try_out(settings: EnvSettings, with_a_second_copy: bool) -> Findings:
+    """`settings.masks` says whether to look for masks."""
+    if is_stock(settings):
+        return Findings(has_masks=settings.masks and is_taxi(settings.id))
     with globals_restored(), ExitStack() as copies:
         seed_globals(0)
         with _refusing(settings, None, "__init__"):
@@ -44,12 +49,13 @@ def try_out(settings: EnvSettings, with_a_second_copy: bool) -> Findings:
         trial = _Trial(settings, env)
         first = trial.first_play()
         one_copy = trial.try_a_second_copy(first, copies) if with_a_second_copy else None
-        return Findings(_origin(first), one_copy, trial.rewinds_when_seeded(), trial.notes)
+        origin = _origin(first) if trial.has_more_digits else []
+        return Findings(origin, one_copy, trial.rewinds_when_seeded(), trial.notes, trial.has_masks)
 
 
 def _origin(seen: list[np.ndarray]) -> list[float]:
     start = seen[0]
-    if start.ndim > 1 or start.dtype == np.float32:
+    if start.ndim > 1:
         return []
     spread = np.ptp([frame[: len(start)] for frame in seen], axis=0)
     is_far = np.abs(start) > _FAR * np.where(spread > 0, np.minimum(spread, 1), 1)
@@ -108,32 +114,52 @@ class _Trial:
     def __init__(self, settings: EnvSettings, env: gym.Env) -> None:
         self.settings, self.env, self.limit = settings, env, time_limit(settings)
         self.observations = Observations(env.observation_space)
-        actions, random = Actions(env.action_space, None), np.random.default_rng(0)
-        actions.integer = np.int64
-        self.actions = [actions.sample(random) for _ in range(_MOST_STEPS)]
-        self.played = self.ended = 0
+        self.actions = Actions(env.action_space, None)
+        self.actions.integer = np.int64
+        self.steps, self.played, self.ended = _MOST_STEPS, 0, 0
+        self.has_masks = self.lacks_masks = self.has_more_digits = False
         self.notes = [f"{name} is text, and is left out." for name in self.observations.left_out]
 
     def episodes(self, env: gym.Env, seed: int) -> Iterator[np.ndarray]:
         """Each observation and reward of a few random steps."""
-        length, ended = 0, True
+        length, ended, random = 0, True, np.random.default_rng(0)
         result: Any
-        for action in copy.deepcopy(self.actions):
+        for _ in range(self.steps):
             if ended:
                 with _refusing(self.settings, env, "reset"):
                     check_reset(result := _reset(env, seed := seed + 1))
-                    first = self._finite(result[0])
+                    first, mask = self._finite(result[0]), self._mask(env, *result)
                 length = 0
                 yield first
             with _refusing(self.settings, env, "step"):
-                check_step(result := env.step(action))
+                check_step(result := env.step(self.actions.sample(random, mask)))
+                length += 1
+                ended = result[2] or result[3] or length == self.limit
                 frame = self._finite(result[0])
-            length += 1
-            ended = result[2] or result[3] or length == self.limit
+                mask = None if ended else self._mask(env, result[0], result[4])
             self.played, self.ended = self.played + 1, self.ended + bool(ended)
             yield np.append(frame, [np.ravel(result[1])[0], ended])
 
+    def _mask(self, env: gym.Env, obs: Any, info: dict) -> np.ndarray | None:
+        if not (self.settings.masks and (choices := self.actions.choices)):
+            return None
+        if not masks.offered(env, obs, info):
+            self.lacks_masks = True
+        elif self.lacks_masks:
+            raise ValueError(masks.ONLY_AT_TIMES)
+        else:
+            self.has_masks = True
+        if not self.has_masks:
+            return None
+        masks.require_agreement(env, obs, info, choices)
+        mask = masks.read_mask(env, obs, info, choices)
+        if not masks.allow_each_dimension(mask, choices):
+            raise ValueError(masks.NO_ACTION)
+        return mask
+
     def _finite(self, obs: Any) -> np.ndarray:
+        kinds = (np.result_type(part, np.float32) for part in self.observations.read(obs))
+        self.has_more_digits |= any(kind != np.float32 for kind in kinds)
         frame = np.array(self.observations.encode(obs))
         if not np.isfinite(frame).all():
             raise ValueError("its observation holds NaN or infinity. Replace those with numbers")
@@ -147,7 +173,7 @@ class _Trial:
             seen.append(frame)
             if self.played >= _FEWEST_STEPS and (self.ended or time.monotonic() > deadline):
                 break
-        del self.actions[self.played :]
+        self.steps = self.played
         return seen
 
     def rewinds_when_seeded(self) -> bool:

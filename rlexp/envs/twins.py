@@ -53,7 +53,7 @@ class CartPole(Twin):
         self.state.add_(dt * torch.stack([speed, speed_rate, spin, spin_rate], 1))
         fallen = angle.abs() > original.theta_threshold_radians
         self.terminated.copy_(fallen | (x.abs() > original.x_threshold))
-        self.frame.copy_(self.state)
+        self.raw[0].copy_(self.state)
         self.reward.fill_(1.0)
 
 
@@ -69,7 +69,7 @@ class Pendulum(Twin):
         spin.add_((gravity + 3 / (original.m * length**2) * torque) * original.dt)
         spin.clamp_(-original.max_speed, original.max_speed)
         angle.add_(spin * original.dt)
-        self.frame.copy_(torch.stack([angle.cos(), angle.sin(), spin], 1))
+        self.raw[0].copy_(torch.stack([angle.cos(), angle.sin(), spin], 1))
 
 
 _TWINS: dict[str, type[Twin]] = {"CartPole-v1": CartPole, "Pendulum-v1": Pendulum}

@@ -60,7 +60,8 @@ class Resolver:
         _require_sections(given | {"where_used": where_used}, [*_SECTIONS, "where_used"])
         _require_sections(where_used, _SECTIONS)
         given = {section: {} for section in _SECTIONS} | given
-        plain_env = validate(EnvSettings, given["env"] | {"n_actions": None}, "env")
+        plain_env = {"masks": True} | given["env"] | {"n_actions": None}
+        plain_env = validate(EnvSettings, plain_env, "env")
         findings, plain = self._try_out(plain_env, given, composed.asked), self.spec(plain_env)
         asked = preset.get("name") if isinstance(preset, dict) else preset
         offered = merge(preset_values(composed.files, asked, given, plain.image), where_used)
@@ -149,8 +150,6 @@ class Resolver:
         return self._specs[key]
 
     def _try_out(self, env: EnvSettings, given: dict[str, Any], asked: dict[str, Any]) -> Findings:
-        if is_stock(env):
-            return Findings()
         needs_one = given["env"].get("num_envs") == 1 and given["eval"].get("episodes") == 0
         try_two = not (needs_one or env.one_copy or "one_copy" in asked.get("env", {}))
         if (key := f"{try_two} {env.model_dump_json()}") not in self._findings:
@@ -161,6 +160,7 @@ class Resolver:
         env = values["env"]
         for note in findings.notes:
             self._note(note)
+        env["masks"] = findings.has_masks
         if findings.seed_once:
             env.setdefault("seed_once", True)
         if findings.origin and values["algo"].get("normalise_observations") is True:

@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from rlexp.config.schema import RunConfig
-from rlexp.core.holdings import tensors
+from rlexp.core.holdings import walk
 from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed
 from rlexp.core.state import Snapshot, State
@@ -199,8 +199,9 @@ class Trainer:
             self.best = self.policy_state.snapshot().copy()
 
     def _players_tensors(self) -> dict[str, Tensor]:
-        held = tensors(self.collector).items()
-        return {name: tensor for name, tensor in held if not name.startswith("agent.")}
+        left_out = {id(part) for part in (self.agent, *self.envs.unsaved())}
+        held = walk(self.collector, "", {}, lambda part: id(part) in left_out)
+        return {name: value.detach() for name, value in held if isinstance(value, Tensor)}
 
     def save(self) -> None:
         networks = (part for part in vars(self.agent).values() if isinstance(part, nn.Module))

@@ -75,7 +75,7 @@ class Player(ABC):
                 f"and not {tuple(action.shape)}."
             )
         self.action.copy_(action.reshape(self.action.shape))
-        self.envs.command.copy_(self.envs.actions.command(self.action.to(self.envs.obs.device)))
+        self.envs.give(self.action.to(self.envs.obs.device))
 
     @captured
     def after_step(self) -> None:
@@ -83,13 +83,15 @@ class Player(ABC):
         next_obs, reward, goes_on = envs.finish_step(self.limit)
         discount = goes_on * self.agent.settings.gamma
         extras = self.carried | {f"next_{name}": value for name, value in self.policy.carry.items()}
+        if envs.spec.masked:
+            extras |= {"mask": envs.mask, "next_mask": envs.next_mask}
         step = Transition(envs.obs, self.action, reward, next_obs, discount, envs.end, extras)
         # Copies, since a user's agent may keep the step, or change it in place.
         copies = {
             name: column.to(self.device, copy=True) for name, column in step.columns().items()
         }
         self.observe(from_columns(copies))
-        envs.obs.copy_(next_obs)
+        envs.move_on(next_obs)
 
     @captured
     def move_envs(self) -> None:

@@ -28,6 +28,7 @@ def test_a_twin_follows_gymnasium_step_for_step(rule):
                 twin.reset(torch.arange(2) == index), real.reset(torch.arange(2) == index)
             twin.command[index] = real.command[index] = float(choose(real.frame[index], rng))
         twin.step(), real.step()
+        twin.finish_step(None), real.finish_step(None)
         for name in ("frame", "reward", "terminated", "truncated"):
             torch.testing.assert_close(getattr(twin, name), getattr(real, name), atol=1e-6, rtol=0)
         seen.append(real.frame.abs().amax(0))

@@ -1,0 +1,67 @@
+"""Finds the action mask that an env offers, in any of the three usual places."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+_NAMES = ("action_mask", "action_masks")
+NO_ACTION = (
+    "the action mask allows no action, and the episode hasn't ended. End it there, or allow an "
+    "action that does nothing"
+)
+ONLY_AT_TIMES = (
+    "it gives an action mask only some of the time. Give one with every observation, the first "
+    "included, or set env.masks=false"
+)
+
+
+def offered(env: gym.Env, obs: Any, info: dict) -> dict[str, Callable[[], Any]]:
+    """Each place that has a mask now, and how to get it from there."""
+    found: dict[str, Callable[[], Any]] = {}
+    for label, holder in (("info", info), ("obs", obs)):
+        for name in _NAMES:
+            if isinstance(holder, Mapping) and name in holder:
+                found[f'{label}["{name}"]'] = lambda mask=holder[name]: mask  # type: ignore[misc]
+    if env.has_wrapper_attr("action_masks"):
+        method = env.get_wrapper_attr("action_masks")
+        found["action_masks()"] = method if callable(method) else lambda: method
+    return found
+
+
+def as_flags(mask: Any, choices: tuple[int, ...], place: str) -> np.ndarray:
+    """One flag for each option of each dimension of the action."""
+    is_by_dimension = isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0])
+    flat = np.concatenate([np.ravel(part) for part in mask]) if is_by_dimension else np.ravel(mask)
+    fits = len(flat) == sum(choices) and flat.dtype.kind in "biuf"
+    if not fits or (flat.dtype != bool and not ((flat == 0) | (flat == 1)).all()):
+        wanted = f"each of the {sum(choices)} actions"
+        if len(choices) > 1:
+            wanted = f"each option of each dimension ({' + '.join(map(str, choices))})"
+        came = " ".join(repr(mask).split())[:80]
+        raise ValueError(
+            f"{place} needs True or False for {wanted}, True where it is allowed, and {came} came. "
+            "To ignore it, set env.masks=false"
+        )
+    return flat.astype(bool)
+
+
+def read_mask(
+    env: gym.Env, obs: Any, info: dict, choices: tuple[int, ...], has_ended: bool = False
+) -> np.ndarray:
+    for place, get in offered(env, obs, info).items():
+        return as_flags(get(), choices, place)
+    if not has_ended:
+        raise ValueError(ONLY_AT_TIMES)
+    return np.ones(sum(choices), bool)
+
+
+def require_agreement(env: gym.Env, obs: Any, info: dict, choices: tuple[int, ...]) -> None:
+    masks = {at: as_flags(get(), choices, at) for at, get in offered(env, obs, info).items()}
+    if len({mask.tobytes() for mask in masks.values()}) > 1:
+        raise ValueError(f"its action masks differ: {' and '.join(masks)}. Keep one of them")
+
+
+def allow_each_dimension(mask: np.ndarray, choices: tuple[int, ...]) -> bool:
+    return all(part.any() for part in np.split(mask, np.cumsum(choices)[:-1]))
