@@ -20,6 +20,11 @@ first_seed: null  # with seed=auto: 0
 cases: []
 report: {}
 
+# For `rlexp tune`.
+trials: 60  # for each method
+tune: {}
+search: {}  # ranges, beside those in conf/search
+
 hydra:
   run:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S}

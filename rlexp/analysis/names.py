@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from rlexp.analysis.comparisons import Comparison
 from rlexp.analysis.text import printable
 
+UNTUNED = "untuned "  # before a method's name, where its preset meets the winner of its search
 _BUILT_IN = {
     **{name: name.upper() for name in ("dqn", "c51", "reinforce", "trpo", "ppo", "pqn")},
     **{name: name.upper() for name in ("ddpg", "td3", "sac")},
@@ -34,6 +35,8 @@ class Names:
         """A name, or a list of names and settings such as `dqn, env.n_actions=11`."""
         if text in self.shown:
             return self.shown[text]
+        if text.startswith(UNTUNED):
+            return UNTUNED + self(text.removeprefix(UNTUNED))
         parts = (part.partition("=") for part in text.split(", "))
         return ", ".join(self.shown.get(key, key) + equals + value for key, equals, value in parts)
 

@@ -15,7 +15,7 @@ import yaml
 
 from rlexp.cli.closing import FAILED, INTERRUPTED, close_run, note_capped, print_how_to_continue
 from rlexp.core.plugins import require_trust
-from rlexp.errors import UserError
+from rlexp.errors import RunFailed, UserError
 from rlexp.runs.folder import RunFolder, find_runs, read_mapping
 
 
@@ -33,14 +33,14 @@ def _large_imports() -> Iterator[None]:
 def train(arguments: Namespace) -> int:
     with _large_imports():
         from rlexp.config.compose import Composer
-        from rlexp.launch.request import Request, train_one, with_variables_of
+        from rlexp.launch.request import train_one, training_request, with_variables_of
 
     base = read_mapping(arguments.config) if arguments.config else None
     require_trust([base] if base else [], arguments.imports)
     overrides = arguments.overrides
     if base:
         overrides = with_variables_of(RunFolder(arguments.config.parent), overrides)
-    request = Request(overrides, Composer(arguments.config_dir, base))
+    request = training_request(overrides, Composer(arguments.config_dir, base))
     if arguments.cfg:
         config = request.shown(arguments.cfg)
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
@@ -56,14 +56,28 @@ def train(arguments: Namespace) -> int:
     return _close_sweep(launcher.folder, launcher.sweep, request.overrides)
 
 
+def tune(arguments: Namespace) -> int:
+    with _large_imports():
+        from rlexp.config.compose import Composer
+        from rlexp.launch.tune import SearchLauncher
+
+    launcher = SearchLauncher(arguments.overrides, Composer(arguments.config_dir))
+    return _close_sweep(launcher.folder, launcher.sweep, launcher.request.overrides)
+
+
 def resume(arguments: Namespace) -> int:
     with _large_imports():
         from rlexp.config.arguments import is_for_hydra, key_of, tidy
         from rlexp.launch.request import run_with_bar
         from rlexp.launch.resuming import prepare_resume
+        from rlexp.search.record import is_mid_search
 
-    folder, runs = arguments.folder, find_runs(arguments.folder)
-    overrides = tidy(arguments.overrides)
+    folder, overrides = arguments.folder, tidy(arguments.overrides)
+    if is_mid_search(folder):
+        from rlexp.launch.continuing import resume_search
+
+        return _close_sweep(folder, resume_search(folder, overrides, arguments.imports), overrides)
+    runs = find_runs(folder)
     if runs[0].path != folder:
         from rlexp.launch.continuing import resume_sweep
 
@@ -141,15 +155,19 @@ def _close_sweep(
     folder: Path, run_all: Callable[[], dict[RunFolder, Any]], typed: list[str]
 ) -> int:
     from rlexp.launch.notes import print_notes
+    from rlexp.search.record import runs_to_resume
 
     again = [o for o in typed if re.match(r"\+*hydra[./](launcher|searchpath|job\.env_set)", o)]
 
     try:
         results = run_all()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, RunFailed) as error:
+        has_failed = isinstance(error, RunFailed)  # a search, in every trial
+        if has_failed:
+            print(f"{error}\nMend the cause first.", file=sys.stderr)
         with suppress(UserError):  # it had no runs yet
-            print_how_to_continue(folder, find_runs(folder), again)
-        return INTERRUPTED
+            print_how_to_continue(folder, runs_to_resume(folder), again)
+        return FAILED if has_failed else INTERRUPTED
     runs = find_runs(folder)
     infos = {run: results.get(run) or run.info() for run in runs}
     broken = {run: info for run, info in infos.items() if info["status"] != "finished"}

@@ -42,7 +42,7 @@ def _offers(parsers: Mapping[str, ArgumentParser], words: list[str], last: str) 
         yield from parsers
     elif last.startswith("-") and words[0] in parsers:
         yield from parsers[words[0]]._option_string_actions
-    elif words[0] != "train" or words[-1] in ("--config", "--config-dir", "-cd"):
+    elif words[0] not in ("train", "tune") or words[-1] in ("--config", "--config-dir", "-cd"):
         yield from _paths(last)
     elif value.startswith((".", "/")):
         yield from (f"{key}={path}" for path in _paths(value))

@@ -13,11 +13,22 @@ from rlexp.errors import NotImported, UserError
 _EXAMPLES = """examples:
   rlexp train algo=double_dqn env=pendulum
   rlexp train -m algo=dqn,double_dqn env=pendulum env.n_actions=11,25 "seed=range(10)"
-  rlexp train experiment=overestimation"""
+  rlexp train experiment=overestimation
+  rlexp tune algo=dqn,double_dqn env=acrobot trials=60"""
+_TUNING = """keys, beside those of a sweep:
+  trials=60                            for each method
+  "search.algo.lr=log(1e-4,1e-2)"      a range: log, uniform, range or a list; null drops one
+  "seed=range(10)"                     the fresh seeds of the final comparison
+  tune.metrics=return,auc              a trial's score is their mean
+  tune.seeds=1,3,8                     the best third of each stage go on to the next
+
+example:
+  rlexp tune algo=dqn,double_dqn env=acrobot trials=60"""
 _SUMMARIES = {
     "train": "train one run, or a sweep of them",
+    "tune": "search for each method's best settings, then compare them on fresh seeds",
     "report": "compare runs: figures, intervals and verdicts",
-    "resume": "continue a run or a sweep, or give it a larger budget",
+    "resume": "continue a run, a sweep or a search, or give it a larger budget",
     "eval": "play a run's policy",
 }
 
@@ -48,16 +59,11 @@ def _parser(command: str) -> argparse.ArgumentParser:
             choices=["job", "hydra"],
             help="only print the config",
         )
-        add(
-            "-cd",
-            "--config-dir",
-            type=Path,
-            action="append",
-            default=[],
-            metavar="DIR",
-            help="more config groups, beside ./conf",
-        )
         add("--config", type=Path, metavar="FILE", help="repeat the run with this config.yaml")
+    elif command == "tune":
+        parser.epilog = _TUNING
+        add("overrides", nargs="*", metavar="KEY=VALUE", help="such as algo=dqn,double_dqn")
+        add("-m", "--multirun", action="store_true", help=argparse.SUPPRESS)  # it always is one
     elif command == "report":
         add("folders", nargs="+", type=Path, metavar="DIR", help="runs or sweeps")
         add("--out", type=Path, metavar="DIR", help="default: report/ in the first folder")
@@ -96,7 +102,17 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("--device", choices=["cpu", "cuda"], default="cpu")
         add("--video", action="store_true", help="record an episode as episode.mp4 in DIR")
         add("--json", action="store_true", help="print the result as JSON")
-    if command != "report":
+    if command in ("train", "tune"):
+        add(
+            "-cd",
+            "--config-dir",
+            type=Path,
+            action="append",
+            default=[],
+            metavar="DIR",
+            help="more config groups, beside ./conf",
+        )
+    if command in ("train", "resume", "eval"):
         add(
             "--import",
             dest="imports",

@@ -31,6 +31,7 @@ from rlexp.errors import UserError, require_extra, suggest
 
 _ROOT = "rlexp_config"  # conf/config.yaml, under a name that a user's conf folder won't shadow
 SWEEP_KEYS = ("workers", "cases", "report", "max_seeds", "first_seed")
+SEARCH_KEYS = ("trials", "tune", "search")
 _ANY_ID = ("gym", "atari", "minatar")
 
 
@@ -173,7 +174,7 @@ class Composer:
             if not self.base and not self._chooses_env(groups):
                 return self.compose(["env=gym", *overrides])
             raise UserError(f"env={env['name']} has an id of its own. Add env=gym to use env.id.")
-        values = {k: v for k, v in values.items() if k not in ("hydra", *SWEEP_KEYS)}
+        values = {k: v for k, v in values.items() if k not in ("hydra", *SWEEP_KEYS, *SEARCH_KEYS)}
         if "${" in repr(values) and not self.base:
             values = self._interpolated(values, overrides)
         return Composed(values, self.files, typed if self.base else values, typed, self.base)

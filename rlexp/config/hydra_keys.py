@@ -28,8 +28,8 @@ _UNSET = {  # in conf/config.yaml, or by Hydra itself
 }
 _KNOWN_TOO_LATE = re.compile(r"\$\{hydra[:.](job\.id|job\.num|runtime\.output_dir)\}")
 _NO_SWEEPERS = (
-    "rlexp runs only Hydra's basic sweeper. To search for hyperparameters, sweep over them with "
-    "-m, as in algo.lr=1e-4,3e-4,1e-3."
+    "rlexp runs only Hydra's basic sweeper. To search for hyperparameters, use `rlexp tune`, "
+    "as in: rlexp tune algo=dqn env=acrobot trials=60"
 )
 
 

@@ -1,4 +1,4 @@
-"""What `rlexp resume` does with a sweep. Everything is checked before anything is written."""
+"""What `rlexp resume` does with a sweep or a search. It checks all before it writes anything."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -8,16 +8,20 @@ from pathlib import Path
 from hydra.core.utils import env_override
 
 from rlexp.config.arguments import is_for_hydra, key_of
-from rlexp.config.compose import Composer, merge
+from rlexp.config.compose import SEARCH_KEYS, Composer, merge
+from rlexp.core.plugins import require_trust
 from rlexp.errors import UserError
 from rlexp.launch import seeds
 from rlexp.launch.cluster import Cluster
 from rlexp.launch.jobs import MAX_JOBS
 from rlexp.launch.pool import Results, run_jobs
 from rlexp.launch.request import Request
+from rlexp.launch.resolve import Resolver
 from rlexp.launch.resuming import prepare_resume
+from rlexp.launch.searching import Searcher
 from rlexp.launch.sweep_settings import MAX_SEEDS, is_of_the_sweep, sweep_settings, unswept
 from rlexp.runs.folder import RunFolder
+from rlexp.search.record import Search
 
 _OF_HYDRA = ("hydra/launcher", "hydra.launcher.", "hydra.searchpath", "hydra.job.env_set")
 _MOVES_THE_GOAL = ("steps", "episodes", "report.metrics", "report.margin", "report.baseline")
@@ -28,6 +32,11 @@ def resume_sweep(
 ) -> Callable[[], Results]:
     """Prepares what is left and what is added, and returns the call that runs it."""
     composer = Composer()
+    for key in (key for key in map(key_of, overrides) if key.partition(".")[0] in SEARCH_KEYS):
+        raise UserError(
+            f"A resume can't change {key}: no search may go on once it has seen the fresh seeds. "
+            "Start another with `rlexp tune`."
+        )
     overrides = unswept(overrides, composer)
     where = [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]
     own = [o for o in overrides if o not in where and (is_of_the_sweep(o) or key_of(o) == "seed")]
@@ -46,6 +55,25 @@ def resume_sweep(
     return partial(seeds.run_rounds, folder, work, launch, here)
 
 
+def resume_search(
+    folder: Path, overrides: Sequence[str], imports: Sequence[str]
+) -> Callable[[], Results]:
+    """Returns the call that runs what is left."""
+    for key in (key_of(o) for o in overrides if not is_for_hydra(o) and key_of(o) != "workers"):
+        raise UserError(
+            f"A resume can't change {key} in the middle of a search, where all trials must be "
+            "judged alike. It can change workers and hydra/launcher."
+        )
+    request = _request(overrides, Composer())
+    resolver = Resolver(threads_for_images=1, runs_here=request.runs_here)
+    searcher = Searcher(folder, Search.read(folder), resolver, request.hooks)
+    require_trust([model.config() for model in searcher.variations], imports)
+    for model in searcher.variations:
+        model.require_variables(request.hooks.variables_of(model))
+    searcher.check_models()
+    return partial(searcher.run, Cluster.chosen(request, folder), _workers(request))
+
+
 def _request(overrides: Sequence[str], composer: Composer) -> Request:
     for key in map(key_of, filter(is_for_hydra, overrides)):
         if not key.startswith(_OF_HYDRA):
@@ -56,8 +84,12 @@ def _request(overrides: Sequence[str], composer: Composer) -> Request:
 def _launcher(request: Request, folder: Path) -> seeds.Launch:
     if cluster := Cluster.chosen(request, folder):
         return cluster.run
+    return partial(run_jobs, workers=_workers(request), hooks=request.hooks)
+
+
+def _workers(request: Request) -> int | None:
     typed = request.composer.typed([o for o in request.overrides if not is_for_hydra(o)])
-    return partial(run_jobs, workers=sweep_settings(typed).workers, hooks=request.hooks)
+    return sweep_settings(typed).workers
 
 
 def _checked_change(

@@ -4,9 +4,11 @@ import gc
 import multiprocessing
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, Self
 
 from hydra.core.utils import env_override
 
@@ -83,38 +85,65 @@ def _finished(connections: list[Any], stop: Stop) -> list[Any]:
     return []
 
 
-def run_jobs(jobs: Work, workers: int | None, hooks: Hooks | None = None) -> Results:
-    """Raises KeyboardInterrupt once a stop request has been honoured."""
-    count, hooks = worker_count(list(jobs.values()), workers), hooks or Hooks()
-    # A module may read them on import, and then each job needs a new Python.
-    differ = hooks.variables_may_differ
-    context = multiprocessing.get_context("spawn" if differ else _start_method(jobs))
-    waiting, results, stop = list(reversed(jobs)), {}, Stop()
-    idle: list[_Worker] = []
-    busy: dict[Any, _Worker] = {}
-    gc.freeze()  # keeps the imports out of the workers' garbage collection
-    try:
-        with stop.listening(), Bar(f"{len(jobs)} runs, {count} at a time") as bar:
+class Pool:
+    """Its workers stay from one batch of jobs to the next, since starting one can take seconds."""
+
+    def __init__(self, workers: int | None, hooks: Hooks) -> None:
+        self.workers, self.hooks, self.stop = workers, hooks, Stop()
+        self.idle: list[_Worker] = []
+        self.busy: dict[Any, _Worker] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _shut_down([*self.idle, *self.busy.values()])
+
+    def run(self, jobs: Work, show: Callable[[float, Results], None] | None = None) -> Results:
+        """`show` is told how many jobs are done, parts included.
+        Raises KeyboardInterrupt at a request to stop, which the workers honour as the pool closes.
+        """
+        count = worker_count(list(jobs.values()), self.workers)
+        waiting, results, stop, busy = list(reversed(jobs)), Results(), self.stop, self.busy
+        with stop.listening(), ExitStack() as cleanup:
+            gc.freeze()  # keeps the imports out of the workers' garbage collection
+            cleanup.callback(gc.unfreeze)
+            if not show:
+                bar = cleanup.enter_context(Bar(f"{len(jobs)} runs, {count} at a time"))
+                show = partial(_show_runs, bar, len(jobs))
             while (waiting or busy) and not stop.requested:
-                idle = [worker for worker in idle if worker.process.is_alive()]
                 while waiting and len(busy) < count:
-                    folder = waiting.pop()
-                    own = hooks.variables_of(folder) if differ else {}
-                    worker = idle.pop() if idle else _Worker(context, stop, own)
-                    busy[worker.connection] = worker
-                    worker.start(folder, jobs[folder].config, hooks)
+                    self._start(waiting.pop(), jobs)
+                show(len(results) + sum(worker.share.value for worker in busy.values()), results)
                 for connection in _finished(list(busy), stop):
-                    idle.append(worker := busy.pop(connection))
+                    self.idle.append(worker := busy.pop(connection))
                     results[worker.folder] = worker.result()
-                done = len(results) + sum(worker.share.value for worker in busy.values())
-                failed = sum(info["status"] == "failed" for info in results.values())
-                bar.move_to(done / len(jobs), f"{len(results)} done, {failed} failed")
-    finally:
-        gc.unfreeze()
-        _shut_down([*idle, *busy.values()])
-    if stop.requested:
-        raise KeyboardInterrupt
-    return results
+            show(len(results), results)
+        if stop.requested:
+            raise KeyboardInterrupt
+        return results
+
+    def _start(self, folder: RunFolder, jobs: Work) -> None:
+        self.idle = [worker for worker in self.idle if worker.process.is_alive()]
+        if not self.idle:
+            # A module may read them on import, and then each job needs a new Python.
+            differ = self.hooks.variables_may_differ
+            context = multiprocessing.get_context("spawn" if differ else _start_method(jobs))
+            own = self.hooks.variables_of(folder) if differ else {}
+            self.idle.append(_Worker(context, self.stop, own))
+        worker = self.idle.pop()
+        self.busy[worker.connection] = worker
+        worker.start(folder, jobs[folder].config, self.hooks)
+
+
+def _show_runs(bar: Bar, total: int, done: float, results: Results) -> None:
+    failed = sum(info["status"] == "failed" for info in results.values())
+    bar.move_to(done / total, f"{len(results)} done, {failed} failed")
+
+
+def run_jobs(jobs: Work, workers: int | None, hooks: Hooks | None = None) -> Results:
+    with Pool(workers, hooks or Hooks()) as pool:
+        return pool.run(jobs)
 
 
 def _shut_down(workers: list[_Worker]) -> None:

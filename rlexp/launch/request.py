@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from rlexp.config.arguments import is_for_hydra, key_of, quote, tidy
-from rlexp.config.compose import SWEEP_KEYS, Composer, as_dict, plain_errors
+from rlexp.config.compose import SEARCH_KEYS, SWEEP_KEYS, Composer, as_dict, plain_errors
 from rlexp.config.hydra_keys import as_current, is_study, varied_by_files
 from rlexp.config.schema import RunConfig
 from rlexp.core.machine import usable_cores
@@ -37,6 +38,7 @@ class Request:
         self.overrides, self.composer = tidy(overrides), composer
         self.hydra: DictConfig = composer.hydra_config(self.overrides)
         self.hooks = Hooks(self.hydra)
+        self.started = datetime.now().astimezone().isoformat(timespec="milliseconds")
 
     @property
     def is_study(self) -> bool:
@@ -103,6 +105,13 @@ class Request:
         job = job_config(self.hydra, config.as_dict(), number, overrides)
         with plain_errors(), as_current(job):
             return Path(str(job.hydra.sweep.subdir)).as_posix()
+
+
+def training_request(overrides: Sequence[str], composer: Composer) -> Request:
+    for key in map(key_of, overrides):
+        if key.partition(".")[0] in SEARCH_KEYS:
+            raise UserError(f"{key} has no effect here. It is for `rlexp tune`.")
+    return Request(overrides, composer)
 
 
 def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:

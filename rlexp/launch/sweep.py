@@ -21,7 +21,7 @@ from rlexp.launch import jobs as job_lists
 from rlexp.launch.cluster import Cluster, plugin_arguments
 from rlexp.launch.pool import Results, Work, run_jobs
 from rlexp.launch.request import Request
-from rlexp.launch.resolve import Resolver
+from rlexp.launch.resolve import Checked, Resolver
 from rlexp.launch.seeds import run_rounds
 from rlexp.launch.sweep_settings import MAX_SEEDS, SweepSettings, sweep_settings, unswept
 from rlexp.runs.folder import RunFolder, write_json
@@ -30,8 +30,10 @@ from rlexp.runs.folder import RunFolder, write_json
 class SweepLauncher(Launcher):
     """Runs the jobs in the local pool, or hands their folders to the launcher that was chosen."""
 
-    def __init__(self, request: Request, settings: SweepSettings) -> None:
-        self.request, self.settings = request, settings
+    record = "sweep.json"  # once this is written, the folder is worth keeping
+
+    def __init__(self, request: Request, settings: SweepSettings, typed: Sequence[str]) -> None:
+        self.request, self.settings, self.typed = request, settings, list(typed)
         self.folder, self.created = request.new_folder("sweep")
         self.resolver = Resolver(threads_for_images=1, runs_here=request.runs_here)
         self.cluster: Cluster | None = None
@@ -51,7 +53,7 @@ class SweepLauncher(Launcher):
                 sweeper.validate_batch_is_legal = lambda batch: None  # ours checks more
                 sweeper.sweep([o for o in request.overrides if not is_for_hydra(o)])
         finally:
-            if not (self.folder / "sweep.json").exists():
+            if not (self.folder / self.record).exists():
                 self._leave_nothing()
         return self.results
 
@@ -68,6 +70,11 @@ class SweepLauncher(Launcher):
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> list[JobReturn]:
+        jobs = self._expanded(job_overrides)
+        self.results |= run_rounds(self.folder, self._prepare(jobs), self._run, not self.cluster)
+        return [JobReturn(job, status=JobStatus.COMPLETED) for job in jobs]
+
+    def _expanded(self, job_overrides: Sequence[Sequence[str]]) -> list[job_lists.Job]:
         typed = {key_of(override) for override in self.request.overrides}
         jobs = [tuple(overrides) for overrides in job_overrides]
         if self.settings.cases:
@@ -75,8 +82,7 @@ class SweepLauncher(Launcher):
         if self.settings.max_seeds:
             first = self.settings.first_seed or 0
             jobs = job_lists.with_seeds(jobs, range(first, first + FEWEST_SEEDS))
-        self.results |= run_rounds(self.folder, self._prepare(jobs), self._run, not self.cluster)
-        return [JobReturn(job, status=JobStatus.COMPLETED) for job in jobs]
+        return jobs
 
     def _run(self, work: Work) -> Results:
         if self.cluster:
@@ -86,16 +92,22 @@ class SweepLauncher(Launcher):
     def _cases(self) -> list[job_lists.Job]:
         return [job_lists.parse_case(self.request.composer, case) for case in self.settings.cases]
 
-    def _prepare(self, jobs: list[job_lists.Job]) -> Work:
+    def _checked(self, jobs: list[job_lists.Job]) -> list[tuple[list[str], Checked]]:
+        """For each job, the overrides that set it apart, and its config."""
         common = set(jobs[0]).intersection(*jobs) if len(jobs) > 1 else set(self.request.overrides)
         checked = []
         for number, job in enumerate(jobs, len(self.names)):
             varying = [override for override in job if override not in common]
+            self.varied |= dict.fromkeys(map(job_lists.config_key, varying))
             try:
                 checked.append((varying, self.request.check(self.resolver, number, job)))
             except UserError as error:
                 where = f" (In the job {' '.join(varying)}.)" if varying else ""
                 raise UserError(f"{error}{where}") from None
+        return checked
+
+    def _prepare(self, jobs: list[job_lists.Job]) -> Work:
+        checked = self._checked(jobs)
         self._check_questions([job_config.config for _, job_config in checked])
         prepared = {}
         for job, (varying, job_config) in zip(jobs, checked, strict=True):
@@ -104,22 +116,29 @@ class SweepLauncher(Launcher):
                 job_lists.check_subdir(name, self.names)
             name = name or job_lists.folder_name(varying, self.names)
             self.names[name.casefold()] = name
-            self.varied |= dict.fromkeys(map(job_lists.config_key, varying))
-            (self.folder / name).mkdir(parents=True)
             prepared[run := RunFolder(self.folder / name)] = job_config
-            run.write_config(job_config.config.as_dict())
-            run.update_job(for_the_node=list(job_config.for_the_node))
-            self.request.hooks.enrol(run, number, job)
+            self._write_job(run, job_config, number, job)
+        write_json(self.folder / "sweep.json", self._description())
+        return prepared
+
+    def _write_job(self, run: RunFolder, checked: Checked, number: int, job: job_lists.Job) -> None:
+        run.path.mkdir(parents=True)
+        run.write_config(checked.config.as_dict())
+        run.update_job(for_the_node=list(checked.for_the_node))
+        self.request.hooks.enrol(run, number, job)
+
+    def _description(self) -> dict[str, Any]:
         description: dict[str, Any] = {
             "name": self.request.hydra.hydra.runtime.choices.get("experiment"),
+            "typed": self.typed,
+            "started": self.request.started,
             "varied": list(self.varied),
             "runs": list(self.names.values()),
             "report": self.settings.report.model_dump(),
         }
         if most := self.settings.max_seeds:
             description |= {"max_seeds": most, "looks": planned_looks(most)}
-        write_json(self.folder / "sweep.json", description)
-        return prepared
+        return description
 
     def _check_questions(self, configs: list[RunConfig]) -> None:
         """A sweep that couldn't answer what it is asked is refused before it trains."""
@@ -149,6 +168,11 @@ class SweepLauncher(Launcher):
 
 
 def make_launcher(request: Request) -> SweepLauncher:
+    return SweepLauncher(*settled(request), request.overrides)
+
+
+def settled(request: Request) -> tuple[Request, SweepSettings]:
+    """The request with its lists told from its sweeps, and what holds for the sweep as a whole."""
     if "hydra.mode=RUN" in request.overrides:
         raise UserError("hydra.mode=RUN asks for one run, and -m for a sweep. Drop one of them.")
     if (overrides := unswept(request.overrides, request.composer)) != request.overrides:
@@ -167,4 +191,4 @@ def make_launcher(request: Request) -> SweepLauncher:
     settings = sweep_settings(values)
     cases = max(len(settings.cases), 1) * (settings.max_seeds or 1)
     job_lists.check_size(request.composer, swept, cases)
-    return SweepLauncher(request, settings)
+    return request, settings

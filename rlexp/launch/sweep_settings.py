@@ -8,13 +8,13 @@ from pydantic import Field
 from rlexp.analysis.settings import ReportSettings
 from rlexp.analysis.statistics import FEWEST_SEEDS
 from rlexp.config.arguments import key_of
-from rlexp.config.compose import SWEEP_KEYS, Composer
+from rlexp.config.compose import SEARCH_KEYS, SWEEP_KEYS, Composer
 from rlexp.config.schema import validate
 from rlexp.core.settings import Count, PositiveCount, Settings
 from rlexp.errors import UserError
 
 MAX_SEEDS = 100
-_LISTS = ("report.metrics", "report.columns")
+_LISTS = ("report.metrics", "report.columns", "tune.metrics", "tune.seeds")
 
 
 class SweepSettings(Settings):
@@ -32,7 +32,7 @@ def sweep_settings(values: dict[str, Any]) -> SweepSettings:
 
 
 def is_of_the_sweep(override: str) -> bool:
-    return key_of(override).partition(".")[0] in SWEEP_KEYS
+    return key_of(override).partition(".")[0] in (*SWEEP_KEYS, *SEARCH_KEYS)
 
 
 def unswept(overrides: Sequence[str], composer: Composer) -> list[str]:

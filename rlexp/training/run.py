@@ -22,6 +22,7 @@ from rlexp.runs.folder import RunFolder
 from rlexp.training.loop import Trainer
 from rlexp.training.progress import Progress
 from rlexp.training.stopping import Stop, Stopped
+from rlexp.training.trial import TrialTrainer
 
 _RESERVE_BYTES = 2**16
 
@@ -88,7 +89,8 @@ def _train(
 
     after_steps(trainer)
     final = trainer.train(after_steps)
-    draw_run(folder.path)
+    if not isinstance(trainer, TrialTrainer):
+        draw_run(folder.path)
     return {name: value for name, value in final.items() if math.isfinite(value)}
 
 
@@ -106,7 +108,8 @@ def continue_run(
         trainer: Trainer | None = None
         outcome: dict[str, Any]
         try:
-            trainer = cleanup.enter_context(closing(Trainer(config, folder.path, stop)))
+            kind = TrialTrainer if folder.job().get("is_trial") else Trainer
+            trainer = cleanup.enter_context(closing(kind(config, folder.path, stop)))
             write_atomically(reserve, bytes(_RESERVE_BYTES))
             outcome = {"status": "finished", "final": _train(trainer, folder, on_progress)}
         except (Stopped, KeyboardInterrupt):

@@ -1,0 +1,10 @@
+algo:
+  lr: log(1e-4,1e-2)
+  critic_lr: log(1e-4,2e-2)
+  gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999]
+  tau: log(0.001,0.1)
+  n_step: [1, 2, 3, 5, 8]
+  alpha: log(0.003,1)
+  target_entropy: uniform(-2,0.5)
+  target_entropy_share: uniform(0.05,0.95)
+  noise_correlation: [0, 0.5, 0.8, 0.95]

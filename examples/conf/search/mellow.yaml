@@ -1,0 +1,3 @@
+# Beside DQN's ranges, which it inherits.
+algo:
+  omega: log(0.1,100)

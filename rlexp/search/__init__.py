@@ -1,0 +1,1 @@
+"""A search for hyperparameters: its ranges, its record, and what it tries next."""

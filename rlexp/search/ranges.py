@@ -1,0 +1,121 @@
+"""The values that one setting may take in a search, such as log(1e-4,1e-2) or 1,3,5."""
+
+import math
+import re
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+_CALL = re.compile(r"(log|uniform|interval)\s*\((.*)\)", re.IGNORECASE)
+_EDGE = 0.05  # of a range's width
+FORMS = "log(1e-4,1e-2), uniform(0,1), range(1,6) or a list such as 32,64,128"
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+class Range(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    kind: Literal["log", "uniform", "choice"]
+    values: list[Any]  # the two ends, or all the choices
+    percent: bool = False  # the ends are shares of the budget
+    whole: bool = False  # the setting takes only whole numbers
+    walls: list[Any] = []  # the ends beyond which the setting itself can't go
+
+    @classmethod
+    def between_ends(cls, text: str) -> Self | None:
+        """None if it isn't written as log(...) or uniform(...). A ValueError gives the cause."""
+        if not (call := _CALL.fullmatch(text.strip())):
+            return None
+        kind: Any = "log" if call[1].lower() == "log" else "uniform"
+        ends = [end.strip() for end in call[2].split(",")]
+        try:
+            low, high = (float(end.removesuffix("%")) for end in ends)
+        except ValueError:
+            raise ValueError("it needs two numbers, the lowest value and the highest") from None
+        if not (math.isfinite(high - low) and low < high):
+            raise ValueError("its first number must be below its second, and both finite")
+        if kind == "log" and low <= 0:
+            raise ValueError("a log range must lie above 0. Use uniform, or a list")
+        percent = ends[1].endswith("%")
+        if low and ends[0].endswith("%") != percent:
+            raise ValueError("give both ends in %, or neither")
+        return cls(kind=kind, values=[low, high], percent=percent)
+
+    @classmethod
+    def among(cls, choices: list[Any]) -> Self:
+        distinct = list({repr(choice): choice for choice in choices}.values())
+        if len(distinct) < 2:
+            raise ValueError("it needs two values at least")
+        in_order = sorted(distinct) if all(map(is_number, distinct)) else distinct
+        return cls(kind="choice", values=in_order)
+
+    def __str__(self) -> str:
+        listed = ",".join(map(written, self.examples))
+        return listed if self.kind == "choice" else f"{self.kind}({listed})"
+
+    @property
+    def is_ordered(self) -> bool:
+        return all(map(is_number, self.values))
+
+    @property
+    def examples(self) -> list[Any]:
+        """Both ends or every choice, as a config takes them."""
+        if self.kind == "choice":
+            return self.values
+        return [f"{end:g}%" if self.percent else end for end in self.values]
+
+    def value_at(self, place: float) -> Any:
+        """The value that lies this far along, from 0 to 1. Three digits of it are enough."""
+        if self.kind == "choice":
+            return self.values[min(int(place * len(self.values)), len(self.values) - 1)]
+        low, high = map(self._scaled, self.values)
+        value = low + place * (high - low)
+        value = math.exp(value) if self.kind == "log" else value
+        step = abs(value) * min(high - low, 1) if self.kind == "log" else high - low
+        value = round(value, 0 if self.whole else 2 - math.floor(math.log10(step)))
+        value = min(max(value, self.values[0]), self.values[1])
+        return f"{value:f}".rstrip("0").rstrip(".") + "%" if self.percent else self._typed(value)
+
+    def place_of(self, value: Any) -> float | None:
+        """How far along the nearest value of the range lies. None if nothing is nearest."""
+        if self.percent and isinstance(value, str):
+            value = float(value.removesuffix("%"))
+        if self.kind == "choice":
+            if self.is_ordered and is_number(value):
+                value = min(self.values, key=lambda choice: abs(choice - value))
+            if value not in self.values:
+                return None
+            return (self.values.index(value) + 0.5) / len(self.values)
+        if not is_number(value):
+            return None
+        low, high = map(self._scaled, self.values)
+        return (self._scaled(min(max(value, self.values[0]), self.values[1])) - low) / (high - low)
+
+    def edge_of(self, value: Any) -> Literal["bottom", "top"] | None:
+        """The end that `value` lies at, if a better value might lie beyond it."""
+        place = self.place_of(value)
+        if place is None or not self.is_ordered or (self.kind == "choice" and not self.values[2:]):
+            return None
+        edge = 1 / len(self.values) if self.kind == "choice" else _EDGE
+        if place < edge and self.values[0] not in self.walls:
+            return "bottom"
+        return "top" if place > 1 - edge and self.values[-1] not in self.walls else None
+
+    def _scaled(self, value: float) -> float:
+        """Whole numbers are rounded afterwards, so this needn't know of them."""
+        return math.log(value) if self.kind == "log" else value
+
+    def _typed(self, value: float) -> float:
+        return int(value) if self.whole else value
+
+
+def written(value: Any) -> str:
+    """As it would be typed."""
+    if isinstance(value, list):
+        return f"[{','.join(map(written, value))}]"
+    if isinstance(value, bool) or value is None:
+        return {True: "true", False: "false", None: "null"}[value]
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
