@@ -240,7 +240,7 @@ REFUSED = {
     "+hydra.callbacks.a.name=b": "needs a _target_",
     "hydra.sweep.subdir=a": "Add -m",
     "label=${hydra:runtime.output_dir}": "isn't known yet",
-    "-m hydra/sweeper=optuna": "only Hydra's basic sweeper",
+    "-m hydra/sweeper=optuna": "use `rlexp tune`",
     "-m hydra.job.name=a,b": "can't be swept",
     "hydra.output_subdir=.": "Give a new name",
     "-m algo=dqn,ppo hydra.sweep.dir=${algo.name}": "Move it to hydra.sweep.subdir",
