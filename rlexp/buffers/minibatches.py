@@ -5,6 +5,7 @@ from itertools import groupby
 import numpy as np
 import torch
 
+from rlexp.core.situation import Sequences
 from rlexp.core.transition import Transition
 
 
@@ -38,6 +39,33 @@ class Minibatches:
         return [(len([*like]), width, False) for width, like in groupby(widths)]
 
     def take(self, steps: Transition, width: int, padded: bool) -> Transition:
-        rows = self.order[self.cursor + torch.arange(width, device=self.cursor.device)]
-        self.cursor.add_(width)
+        rows = self._next(width)
         return steps.rows(rows.clamp(min=0), rows >= 0) if padded else steps.rows(rows)
+
+    def _next(self, width: int) -> torch.Tensor:
+        dealt = self.order[self.cursor + torch.arange(width, device=self.cursor.device)]
+        self.cursor.add_(width)
+        return dealt
+
+
+class SequenceMinibatches(Minibatches):
+    """For a memory: deals whole sequences, where the other deals single steps."""
+
+    def __init__(
+        self, rollout_size: int, epochs: int, batch_size: int | None, sequences: Sequences
+    ) -> None:
+        self.length, self.envs = sequences
+        count = batch_size and max(batch_size // self.length, 1)
+        super().__init__(rollout_size // self.length, epochs, count)
+
+    def deal(
+        self, count: int, size: int, pad: bool, seed: list[int]
+    ) -> list[tuple[int, int, bool]]:
+        return super().deal(count // self.length, size // self.length, pad, seed)
+
+    def take(self, steps: Transition, width: int, padded: bool) -> Transition:
+        dealt = self._next(width)
+        block, env = dealt.clamp(min=0) // self.envs, dealt.clamp(min=0) % self.envs
+        time = block * self.length + torch.arange(self.length, device=dealt.device)[:, None]
+        real = (dealt >= 0).expand_as(time).flatten() if padded else None
+        return steps.rows((time * self.envs + env).flatten(), real, Sequences(self.length, width))

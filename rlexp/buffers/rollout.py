@@ -5,6 +5,7 @@ import math
 import torch
 
 from rlexp.buffers.storage import check_fits, make_room
+from rlexp.core.situation import Sequences
 from rlexp.core.spec import Spec
 from rlexp.core.transition import Transition
 
@@ -14,7 +15,8 @@ class Rollout:
 
     only_learns = True
 
-    def __init__(self, spec: Spec, length: int) -> None:
+    def __init__(self, spec: Spec, length: int, sequence_length: int | None = None) -> None:
+        self.sequences = Sequences(sequence_length, spec.num_envs) if sequence_length else None
         self.envs, self.size = spec.num_envs, length * spec.num_envs
         self.bytes = self.size * (2 * math.prod(spec.obs_shape) * spec.obs_dtype.itemsize + 64)
         check_fits(self.bytes, "algo.rollout_steps")
@@ -45,4 +47,4 @@ class Rollout:
     def first(self, size: int, padded: bool = False) -> Transition:
         """The first `size` rows. If `padded`, those from `count` on are marked as padding."""
         real = torch.arange(size, device=self.count.device) < self.count if padded else None
-        return self.steps.rows(slice(size), real)
+        return self.steps.rows(slice(size), real, self.sequences)

@@ -26,7 +26,8 @@ PositiveCount = Annotated[Count, Field(ge=1)]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
-Layers = Annotated[list[Annotated[PositiveCount, Field(le=16_384)]], BeforeValidator(_listed)]
+Width = Annotated[PositiveCount, Field(le=16_384)]
+Layers = Annotated[list[Width], BeforeValidator(_listed)]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from rlexp.core.situation import Sequences, Situation, known_before_and_after, situated
+
 
 class Transition(NamedTuple):
     """Steps, a row for each. A learning target is `reward + discount * value(next_obs)`."""
@@ -17,6 +19,7 @@ class Transition(NamedTuple):
     end: Tensor  # whether the episode ended here, for either reason
     extras: dict[str, Tensor] = {}  # whatever else is known of each step; read as attributes
     real: Tensor | None = None  # which rows aren't padding, if any are
+    sequences: Sequences | None = None  # how the rows follow one another, for a memory
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.extras:
@@ -38,10 +41,13 @@ class Transition(NamedTuple):
                 raise ValueError(f"{name} needs one number a step, not {tuple(column.shape)}.")
             if name not in BASIC and hasattr(Transition, name):
                 raise ValueError(f"A batch has a use of its own for the name {name}.")
-        return from_columns(self.columns() | columns, self.real)
+        return from_columns(self.columns() | columns, self.real, self.sequences)
 
-    def rows(self, index: Tensor | slice, real: Tensor | None = None) -> "Transition":
-        return from_columns({name: column[index] for name, column in self.columns().items()}, real)
+    def rows(
+        self, index: Tensor | slice, real: Tensor | None = None, sequences: Sequences | None = None
+    ) -> "Transition":
+        columns = {name: column[index] for name, column in self.columns().items()}
+        return from_columns(columns, real, sequences)
 
     def sum(self, values: Tensor) -> Tensor:
         """Of one value for each step."""
@@ -62,6 +68,12 @@ class Transition(NamedTuple):
 BASIC = Transition._fields[:6]
 
 
-def from_columns(columns: dict[str, Tensor], real: Tensor | None = None) -> Transition:
+def from_columns(
+    columns: dict[str, Tensor], real: Tensor | None = None, sequences: Sequences | None = None
+) -> Transition:
     extras = {name: column for name, column in columns.items() if name not in BASIC}
-    return Transition(*(columns[name] for name in BASIC), extras, real)  # type: ignore[call-arg,arg-type]
+    obs, action, reward, next_obs, discount, end = (columns[name] for name in BASIC)
+    before, after = known_before_and_after(extras)
+    obs = situated(obs, Situation(before, end, sequences))
+    next_obs = situated(next_obs, Situation(after))
+    return Transition(obs, action, reward, next_obs, discount, end, extras, real, sequences)

@@ -215,6 +215,8 @@ def _unused(config: RunConfig, spec: Spec) -> dict[str, str]:
         "network.hidden": (builder.accepts("hidden"), "a torso that takes `hidden`"),
         "algo.critic_hidden": (builder.accepts("hidden"), "a torso that takes `hidden`"),
         "network.activation": (builder.accepts("activation"), "a torso that takes `activation`"),
+        "network.memory_size": (network.memory, "network=gru or network=lstm"),
+        "algo.sequence_length": (network.memory, "network=gru or network=lstm"),
         "env.twin": (config.env.twin, "a plain CartPole or Pendulum, captured on the CPU"),
         "eval.bias_episodes": (getattr(config.algo, "has_critic", True), "a critic"),
         "eval.max_steps": (not spec.max_episode_steps, "an env without a time limit"),

@@ -9,10 +9,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from rlexp.core.settings import Layers, Settings
+from rlexp.core.settings import Layers, Settings, Width
 from rlexp.core.state import State
 from rlexp.core.user_code import is_users
 from rlexp.errors import UserError
+from rlexp.networks.recurrent import CELLS
 
 ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -30,6 +31,8 @@ class NetworkSettings(Settings):
     activation: Literal["relu", "tanh", "elu", "leaky_relu", "silu"] = "relu"
     init: Literal["default", "orthogonal", "normal"] = "default"
     kwargs: dict[str, Any] = {}
+    memory: Literal["gru", "lstm"] | None = None  # after the torso
+    memory_size: Width = 64
 
 
 @contextmanager
@@ -53,12 +56,31 @@ class Features(nn.Module):
         super().__init__()
         self.torso = torso
         with evaluating([torso]):
-            self.size: int = self(torch.zeros(2, *shape)).shape[1]
+            self.size: int = self.seen(torch.zeros(2, *shape)).shape[1]
 
     def forward(self, obs: Tensor) -> Tensor:
+        return self.seen(obs)
+
+    def seen(self, obs: Tensor) -> Tensor:
         # Always a new tensor: a torso that works in place must not change the stored observation.
         pixels = obs.dtype == torch.uint8
         return self.torso(obs / 255 if pixels else obs.to(torch.float32, copy=True)).flatten(1)
+
+
+class RecurrentFeatures(Features):
+    """A torso, a memory, and a layer that combines what is seen now with what is remembered."""
+
+    def __init__(self, torso: nn.Module, shape: Sequence[int], builder: "Builder") -> None:
+        super().__init__(torso, shape)
+        settings = builder.settings
+        self.memory = CELLS[str(settings.memory)](self.size, settings.memory_size)
+        combine = builder.linear(self.size + settings.memory_size, settings.memory_size, 2**0.5)
+        self.combine = nn.Sequential(combine, ACTIVATIONS[settings.activation]())
+        self.size = settings.memory_size
+
+    def forward(self, obs: Tensor) -> Tensor:
+        seen = self.seen(obs)
+        return self.combine(torch.cat([seen, self.memory(seen, obs)], 1))
 
 
 @dataclass(frozen=True)
@@ -70,6 +92,12 @@ class Builder:
         return argument in inspect.signature(self.torso).parameters
 
     def features(self, shape: Sequence[int], hidden: Sequence[int] | None = None) -> Features:
+        torso = self._torso(shape, hidden)
+        if self.settings.memory:
+            return RecurrentFeatures(torso, shape, self)
+        return Features(torso, shape)
+
+    def _torso(self, shape: Sequence[int], hidden: Sequence[int] | None = None) -> nn.Module:
         offered = {
             "hidden": self.settings.hidden if hidden is None else hidden,
             "activation": ACTIVATIONS[self.settings.activation],
@@ -81,7 +109,7 @@ class Builder:
             raise UserError(f"network.kwargs don't fit {self.settings.torso}: {error}.") from None
         torso = self.torso(shape, **arguments, **self.settings.kwargs)
         # A user's torso keeps the weights that it gave itself: they may be pretrained.
-        return Features(torso if is_users(self.torso) else self._initialised(torso, 2**0.5), shape)
+        return torso if is_users(self.torso) else self._initialised(torso, 2**0.5)
 
     def treats_rows_apart(self, shape: Sequence[int]) -> bool:
         """Whether a row's features depend on that row alone, and no row leaves a trace, as it
@@ -89,7 +117,7 @@ class Builder:
         if not is_users(self.torso):
             return True
         with torch.random.fork_rng(devices=[]):
-            features, rows = self.features(shape), torch.randn(8, *shape)
+            features, rows = Features(self._torso(shape), shape), torch.randn(8, *shape)
             for parameter in features.parameters():  # a layer of zeros would hide the others
                 parameter.data.add_(torch.randn_like(parameter), alpha=0.1)
             state = State(features, "torso")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from rlexp.core.situation import like
+
 _CLIP = 10.0  # deviations
 LARGEST_RETURN = 10.0  # of scaled rewards
 _TINY = 1e-30  # only so that 0 / 0 is 0
@@ -36,7 +38,8 @@ class Normaliser(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # A feature that only flickers in float32's last digit is constant.
         std = (self.variance + (1e-7 * self.mean) ** 2).sqrt() + _TINY
-        return torch.where(self.exempt, x, ((x - self.mean) / std).clamp(-_CLIP, _CLIP).float())
+        normal = ((x - self.mean) / std).clamp(-_CLIP, _CLIP).float()
+        return like(x, torch.where(self.exempt, x, normal))
 
 
 class ImageScaler(nn.Module):
@@ -56,7 +59,8 @@ class ImageScaler(nn.Module):
         self.high.clamp_(min=pixels.amax((0, 2, 3))[:, None, None])
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x.float() - self.low) * (1 / (self.high - self.low).clamp(min=_TINY))).clamp(0, 1)
+        scaled = (x.float() - self.low) * (1 / (self.high - self.low).clamp(min=_TINY))
+        return like(x, scaled.clamp(0, 1))
 
 
 class RewardScaler(nn.Module):

@@ -62,11 +62,11 @@ class QNetwork(nn.Module):
 
 
 class ContinuousQNetwork(nn.Module):
-    """Q(s, a) with the action as an input. Images pass through the torso before it joins."""
+    """Q(s, a) with the action as an input. It joins after a conv network or a memory."""
 
     def __init__(self, builder: Builder, spec: Spec, hidden: Sequence[int] | None = None) -> None:
         super().__init__()
-        if spec.image:
+        if spec.image or builder.settings.memory:
             self.before: nn.Module = (features := builder.features(spec.obs_shape, hidden))
             joined = builder.linear(features.size + spec.action_size, features.size)
             self.after: nn.Module = nn.Sequential(joined, nn.ReLU())

@@ -9,7 +9,7 @@ from torch import Tensor
 from rlexp.algos.base.agent import AgentSettings, Context
 from rlexp.algos.base.on_policy import OnPolicy, OnPolicySettings
 from rlexp.algos.losses import squared_error
-from rlexp.buffers.minibatches import Minibatches
+from rlexp.buffers.minibatches import Minibatches, SequenceMinibatches
 from rlexp.capture import captured
 from rlexp.core.settings import PositiveCount, Share
 from rlexp.core.transition import Transition
@@ -27,7 +27,13 @@ class AdvantageLearner(OnPolicy):
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self.reuse = settings.epochs
-        self.minibatches = Minibatches(self.buffer.size, settings.epochs, settings.batch_size)
+        sizes, sequences = (
+            (self.buffer.size, settings.epochs, settings.batch_size),
+            self.buffer.sequences,
+        )
+        self.minibatches = (
+            SequenceMinibatches(*sizes, sequences) if sequences else Minibatches(*sizes)
+        )
         one, policy = (
             torch.zeros(1),
             torch.zeros(1, sum(self.spec.choices) + 2 * self.spec.action_size),

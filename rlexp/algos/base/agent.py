@@ -63,11 +63,19 @@ class Agent(ABC):
     has_critic = True
     has_bonus = False
     critic_is_greedy = True  # whether the critic describes the `greedy` policy
+    trains_memory = False  # whether it learns from steps in time order, as `network=gru` needs
 
     buffer: Any = None
+    memories: dict[str, Any] = {}  # the networks that have a memory, by its name in the carry
     reuse = 1.0  # how many samples are learned from for each env step
 
     def __init__(self, settings: Any, context: Context) -> None:
+        if (memory := context.builder.settings.memory) and not self.trains_memory:
+            raise UserError(
+                f"{settings.name} can't train a memory (network={memory}), since it doesn't learn "
+                "from steps in time order. Use algo=ppo, or let it see the last few observations "
+                "with env.frame_stack=4."
+            )
         self.settings, self.spec, self.seed = settings, context.spec, context.seed
         self.builder, self.executor = context.builder, context.executor
         self.random = Random(derive_seed(context.seed, "agent"))

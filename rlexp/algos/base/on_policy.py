@@ -6,9 +6,11 @@ from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from rlexp.algos.base.agent import Agent, AgentSettings, Assessment, Context, Correlation
+from rlexp.algos.base.memory import sequence_length
 from rlexp.algos.base.returns import sums_ahead
 from rlexp.buffers.rollout import Rollout
 from rlexp.capture import captured
@@ -28,6 +30,7 @@ CRITIC = Needs("an algo.weight that uses a critic", lambda s, _: s.has_critic)
 
 class OnPolicySettings(AgentSettings):
     rollout_steps: PositiveCount | None = None  # for each env; unset means whole episodes
+    sequence_length: Annotated[PositiveCount, Field(le=256)] | None = None  # for a memory
     critic_lr: Annotated[Positive, CRITIC] = 1e-3
     critic_hidden: Annotated[Layers | None, CRITIC] = None  # network.hidden if unset
     normalise_advantages: bool = False
@@ -43,6 +46,7 @@ class OnPolicySettings(AgentSettings):
 class OnPolicy(Agent):
     Settings: ClassVar[type[AgentSettings]] = OnPolicySettings
     critic_is_greedy = False
+    trains_memory = True
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
@@ -51,7 +55,8 @@ class OnPolicy(Agent):
             raise UserError("Several envs need fixed-length rollouts: set algo.rollout_steps=128.")
         episode = min(spec.max_episode_steps or LONGEST_EPISODE, LONGEST_EPISODE)
         seen = replace(spec, obs_dtype=torch.float32) if settings.normalise_observations else spec
-        self.buffer = Rollout(seen, settings.rollout_steps or episode)
+        sequence = sequence_length(settings) if builder.settings.memory else None
+        self.buffer = Rollout(seen, settings.rollout_steps or episode, sequence)
         # A user's code must never see padding, unless it is a torso that can't tell.
         self.may_pad = not is_users(type(self)) and builder.treats_rows_apart(spec.obs_shape)
         self.learn_is_overridden = is_users(type(self).learn)

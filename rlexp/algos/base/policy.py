@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from rlexp.algos.base.agent import Agent
+from rlexp.algos.base.memory import initial_memories
+from rlexp.core.situation import Situation, situated
 
 Choice = TypeVar("Choice")
 
@@ -19,13 +21,20 @@ class Policy:
 
     def __init__(self, agent: Agent, count: int) -> None:
         self.agent = agent
-        self.start = {name: value.to(agent.device) for name, value in agent.initial_carry().items()}
+        start = agent.initial_carry() | initial_memories(agent)
+        self.start = {name: value.to(agent.device) for name, value in start.items()}
         self.carry = {name: torch.stack([value] * count) for name, value in self.start.items()}
 
     def __call__(self, choose: Callable[..., Choice], obs: Tensor, *more: Any) -> Choice:
         """`choose` is one of the agent's methods, such as `greedy`. `obs` is the env's own."""
-        with self.agent.acting(dict(self.carry)) as carry:
-            choice = choose(self.agent.normalise(obs.to(self.agent.device, copy=True)), *more)
+        agent = self.agent
+        with agent.acting(dict(self.carry)) as carry:
+            known = {name: carry[name] for name in agent.memories}
+            obs = agent.normalise(obs.to(agent.device, copy=True))
+            choice = choose(obs := situated(obs, Situation(known, carry=carry)), *more)
+            for name, features in agent.memories.items():
+                if carry[name] is known[name]:  # a critic, say: it too must see every step
+                    features(obs)
             if carry.keys() != self.carry.keys():
                 raise ValueError("Each name in self.carry must come from initial_carry().")
             following = {name: value.clone() for name, value in carry.items()}
