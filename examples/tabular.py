@@ -25,7 +25,7 @@ class QLearning(Agent):
         self.epsilon_greedy = EpsilonGreedy(self)
 
     def q(self, obs):
-        return obs @ self.tables.mean(0)  # a discrete state comes as a one-hot row
+        return self.masked(obs @ self.tables.mean(0), obs)  # a discrete state is a one-hot row
 
     def act(self, obs):
         return self.epsilon_greedy(self.q(obs), self.settings.epsilon), self.q(obs).amax(1)
@@ -40,7 +40,7 @@ class QLearning(Agent):
         state, next_state = step.obs.argmax(1), step.next_obs.argmax(1)
         learner = self.random.integers(len(self.tables), len(state))
         other = len(self.tables) - 1 - learner
-        best = self.tables[learner, next_state].argmax(1)
+        best = self.masked(self.tables[learner, next_state], step.next_obs).argmax(1)
         y = step.reward + step.discount * pick(self.tables[other, next_state], best)
         place = learner, state, step.action
         self.tables[place] += self.settings.lr * (y - self.tables[place])

@@ -14,6 +14,7 @@ from rlexp.algos.td3 import TD3, TD3Settings
 from rlexp.algos.trpo import TRPO, TRPOSettings
 from rlexp.capture import captured
 from rlexp.core.settings import Count, NonNegative, Positive, PositiveCount, Share
+from rlexp.core.situation import like
 from rlexp.core.transition import Transition
 from rlexp.errors import UserError
 from rlexp.networks.target import Target
@@ -52,6 +53,7 @@ __all__ = [
     "UserError",
     "captured",
     "huber_error",
+    "like",
     "pick",
     "squared_error",
 ]

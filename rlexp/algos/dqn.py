@@ -27,7 +27,7 @@ class DQN(OffPolicy):
     def __init__(self, settings: Any, context: Context) -> None:
         context.spec.require_discrete(settings.name)
         super().__init__(settings, context)
-        self.online = Ensemble(self.make_networks())  # calling it calls the first, and only, one
+        self.online = Ensemble(self.make_networks()).masked(self.spec)  # calling it calls the first
         self.target = Target(self.online)
         self.optimiser = self.adam(self.online, settings.lr)
         self.epsilon_greedy = EpsilonGreedy(self, settings.noise_correlation)

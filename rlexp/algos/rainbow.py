@@ -14,6 +14,7 @@ from rlexp.algos.dqn import DQN
 from rlexp.algos.losses import cross_entropy, quantile_error, require_same_shape
 from rlexp.buffers.priorities import Priorities
 from rlexp.core.transition import Transition
+from rlexp.networks.masks import FORBIDDEN, is_allowed
 from rlexp.networks.noisy import make_noisy, noise_from
 from rlexp.networks.values import QNetwork, pick
 
@@ -117,7 +118,8 @@ class C51(Distributional):
         self.grid = torch.linspace(settings.v_min, settings.v_max, settings.atoms)
 
     def expected(self, output: Tensor) -> Tensor:
-        return (output.softmax(-1) * self.grid).sum(-1)
+        q = (output.softmax(-1) * self.grid).sum(-1)
+        return torch.where(is_allowed(output[..., 0]), q, FORBIDDEN) if self.spec.masked else q
 
     def td_target(self, batch: Transition) -> Tensor:
         """Equation 7: each atom moves to r + γz, and splits between its two neighbours."""

@@ -1,7 +1,6 @@
 """Soft Actor-Critic with a learned temperature (Haarnoja et al., 2018), continuous and discrete."""
 
 import math
-from dataclasses import replace
 from typing import Annotated, Any
 
 import torch
@@ -42,13 +41,14 @@ class SAC(OffPolicy):
         spec.require_bounded(settings.name)
         super().__init__(settings, context)
         if spec.discrete:
-            spec = replace(spec, choices=(spec.n_actions,))  # the critics need every joint action
             self.target_entropy = settings.target_entropy_share * math.log(spec.n_actions)
         else:
             self.target_entropy = settings.target_entropy * spec.action_size
             shape = (spec.num_envs, spec.action_size)
             self.noise = CorrelatedNoise(self.random, shape, settings.noise_correlation)
-        self.actor = StochasticPolicy(builder, spec, tanh_mean=False)
+        self.actor = StochasticPolicy(
+            builder, spec, tanh_mean=False, joint=True
+        )  # as the critics are
         self.critics: Any = nn.ModuleList(
             action_value_network(builder, spec, settings.critic_hidden) for _ in range(2)
         )
@@ -60,6 +60,13 @@ class SAC(OffPolicy):
 
     def alpha(self) -> Tensor:
         return self.log_alpha[0].detach().exp()
+
+    def wanted_entropy(self, obs: Tensor) -> Tensor | float:
+        if self.spec.masked:  # the uniform policy has only the allowed actions to choose from
+            return (
+                self.settings.target_entropy_share * self.allowed(obs).sum(1).float().log().mean()
+            )
+        return self.target_entropy
 
     def soft_value(self, critics: Any, obs: Tensor) -> tuple[Tensor, Tensor]:
         """V(s) = E[min Q(s, a) - α log π(a | s)] over a ~ π, and the entropy in it."""
@@ -88,7 +95,8 @@ class SAC(OffPolicy):
         value, entropies = self.soft_value(self.critics, batch.obs)
         actor_loss, entropy = -value.mean(), entropies.detach().mean()
         self.actor_optimiser.minimise(actor_loss)
-        self.alpha_optimiser.minimise(self.log_alpha[0].exp() * (entropy - self.target_entropy))
+        surplus = entropy - self.wanted_entropy(batch.obs)
+        self.alpha_optimiser.minimise(self.log_alpha[0].exp() * surplus)
         self.log(
             critic_loss=critic_loss, actor_loss=actor_loss, entropy=entropy, alpha=self.alpha()
         )

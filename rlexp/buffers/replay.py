@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from rlexp.buffers.observations import Frames, Pairs
-from rlexp.buffers.storage import check_fits, make_room
+from rlexp.buffers.storage import check_fits, make_room, room_for_masks
 from rlexp.core.randomness import Random
 from rlexp.core.spec import Spec
-from rlexp.core.transition import Transition
+from rlexp.core.transition import BASIC, Transition, from_columns
 
 
 class Replay:
@@ -19,14 +19,15 @@ class Replay:
         self.envs, self.n_step = spec.num_envs, n_step
         self.size = -(-capacity // self.envs) * self.envs
         store = Frames if spec.image or spec.frame_stack > 1 else Pairs
-        self.bytes = self.size * (store.bytes_per_step(spec) + 4 * spec.action_size + 17)
+        rest = 4 * spec.action_size + 2 * sum(spec.choices) * spec.masked + 17
+        self.bytes = self.size * (store.bytes_per_step(spec) + rest)
         check_fits(self.bytes, "algo.buffer_size")
         self.observations = store(spec, self.size)
         self.action = spec.zero_actions(self.size)
         self.reward = torch.zeros(self.size)
         self.discount = torch.zeros(self.size)
         self.end = torch.ones(self.size, dtype=torch.bool)  # so the first step starts an episode
-        self.extras: dict[str, Tensor] = {}
+        self.extras = room_for_masks(spec, self.size)
         self.added = torch.tensor(0)
 
     def _slots(self, steps_ago: int) -> Tensor:
@@ -69,6 +70,5 @@ class Replay:
             name: column[last if name.startswith("next_") else slots]
             for name, column in self.extras.items()
         }
-        return Transition(
-            obs, self.action[slots], reward, next_obs, discount, self.end[last], extras
-        )
+        basic = obs, self.action[slots], reward, next_obs, discount, self.end[last]
+        return from_columns(dict(zip(BASIC, basic, strict=True)) | extras)

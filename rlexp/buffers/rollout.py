@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from rlexp.buffers.storage import check_fits, make_room
+from rlexp.buffers.storage import check_fits, make_room, room_for_masks
 from rlexp.core.situation import Sequences
 from rlexp.core.spec import Spec
 from rlexp.core.transition import Transition
@@ -27,7 +27,7 @@ class Rollout:
             next_obs=torch.zeros(self.size, *spec.obs_shape, dtype=spec.obs_dtype),
             discount=torch.zeros(self.size),
             end=torch.zeros(self.size, dtype=torch.bool),
-            extras={},
+            extras=room_for_masks(spec, self.size),
         )
         self.count = torch.tensor(0)
 

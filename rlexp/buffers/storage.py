@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rlexp.core.machine import total_memory
+from rlexp.core.spec import Spec
 from rlexp.core.transition import BASIC
 from rlexp.errors import TooLarge
 
@@ -36,6 +37,12 @@ def check_fits(size: int, setting: str) -> None:
             f"The buffer needs {size / 1e9:,.1f} GB and this machine has {memory / 1e9:,.1f} GB. "
             f"Lower {setting}."
         )
+
+
+def room_for_masks(spec: Spec, size: int) -> dict[str, Tensor]:
+    """A row that is still empty allows every action."""
+    names = ("mask", "next_mask") if spec.masked else ()
+    return {name: torch.ones(size, sum(spec.choices), dtype=torch.bool) for name in names}
 
 
 def make_room(extras: dict[str, Tensor], columns: dict[str, Tensor], size: int) -> None:

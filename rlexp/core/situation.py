@@ -4,7 +4,9 @@ These travel with the observation's tensor. So `self.actor(batch.obs)` and `self
 honour masks and have memory, and the algorithm that calls them needn't know.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from torch import Tensor
@@ -24,6 +26,21 @@ class Situation(NamedTuple):
     end: Tensor | None = None  # where an episode ends, if the rows are steps
     sequences: Sequences | None = None
     carry: dict[str, Tensor] | None = None  # while acting: where a memory leaves its new state
+    is_next: bool = False
+
+
+_masks_read: ContextVar[list[Situation] | None] = ContextVar("masks_read", default=None)
+
+
+@contextmanager
+def masks_read() -> Iterator[list[Situation]]:
+    """Collects the situations whose masks are read."""
+    situations: list[Situation] = []
+    token = _masks_read.set(situations)
+    try:
+        yield situations
+    finally:
+        _masks_read.reset(token)
 
 
 def is_for_networks(column: str) -> bool:
@@ -56,6 +73,8 @@ def known_of(obs: Tensor, name: str) -> Tensor:
             "Give it obs or next_obs as they came, or after a change: like(obs, changed), from "
             "rlexp.algos. To keep or choose steps, keep whole batches and use batch.rows(index)."
         )
+    if name == "mask" and (situations := _masks_read.get()) is not None:
+        situations.append(situation)
     return situation.known[name]
 
 

@@ -75,5 +75,5 @@ def from_columns(
     obs, action, reward, next_obs, discount, end = (columns[name] for name in BASIC)
     before, after = known_before_and_after(extras)
     obs = situated(obs, Situation(before, end, sequences))
-    next_obs = situated(next_obs, Situation(after))
+    next_obs = situated(next_obs, Situation(after, is_next=True))
     return Transition(obs, action, reward, next_obs, discount, end, extras, real, sequences)

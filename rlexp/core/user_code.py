@@ -3,7 +3,7 @@
 import dis
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
@@ -56,6 +56,15 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 def names_in(code: CodeType) -> set[str]:
     """The attributes and globals that it mentions."""
     return {name for part in nested(code) for name in part.co_names}
+
+
+def names_reached(start: set[str], functions: Sequence[tuple[str, FunctionType]]) -> set[str]:
+    """These names, those that the functions so named mention, and so on."""
+    names, count = set(start), 0
+    while len(names) > count:
+        count = len(names)
+        names.update(*(names_in(f.__code__) for name, f in functions if name in names))
+    return names
 
 
 @cache

@@ -10,23 +10,33 @@ from torch.nn.functional import softplus
 from rlexp.core.spec import Spec
 from rlexp.networks.builder import Builder
 from rlexp.networks.distributions import Categorical, Gaussian
+from rlexp.networks.masks import Mask
 
 _OUTPUT_GAIN = 0.01  # under orthogonal initialisation, start close to uniform
 _MIN_STD = 1e-5  # softplus can round to 0
 
 
 class StochasticPolicy(nn.Module):
-    """π(a | s): categorical or Gaussian. `initial_std=None` lets the state set the deviation."""
+    """π(a | s): categorical or Gaussian. `initial_std=None` lets the state set the deviation.
+
+    Each dimension of a discrete action is chosen by itself, unless `joint`.
+    """
 
     def __init__(
-        self, builder: Builder, spec: Spec, tanh_mean: bool, initial_std: float | None = None
+        self,
+        builder: Builder,
+        spec: Spec,
+        tanh_mean: bool,
+        initial_std: float | None = None,
+        joint: bool = False,
     ) -> None:
         super().__init__()
-        self.choices, self.tanh_mean = spec.choices, tanh_mean
+        self.choices = (spec.n_actions,) if joint and spec.discrete else spec.choices
+        self.tanh_mean, self.mask = tanh_mean, Mask(spec, joint)
         self.features = builder.features(spec.obs_shape)
         self.log_std = None
         if spec.discrete:
-            outputs = sum(spec.choices)
+            outputs = sum(self.choices)
         elif initial_std is None:
             outputs = 2 * spec.action_size
         else:
@@ -40,7 +50,7 @@ class StochasticPolicy(nn.Module):
     def forward(self, obs: Tensor) -> Categorical | Gaussian:
         output = self.head(self.features(obs))
         if self.choices:
-            return self.distribution(output)
+            return self.distribution(self.mask(output, obs))
         if self.log_std is None:
             mean, spread = output.chunk(2, 1)
             std = softplus(spread) + _MIN_STD

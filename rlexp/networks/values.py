@@ -1,13 +1,14 @@
 """Networks that estimate values."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
 
 from rlexp.core.spec import Spec
 from rlexp.networks.builder import Builder
+from rlexp.networks.masks import Mask
 
 Dueling = Literal[False, "mean", "max"]
 
@@ -23,6 +24,13 @@ def pick(per_action: Tensor, action: Tensor) -> Tensor:
 
 class Ensemble(nn.ModuleList):
     """One network or several. Calling it calls the first."""
+
+    def masked(self, spec: Spec) -> Self:
+        """Makes a user's own Q-networks apply the env's mask, as ours do."""
+        for network in self:
+            if spec.masked and not isinstance(network, QNetwork):
+                network.register_forward_hook(Mask(spec).on_output)
+        return self
 
     def forward(self, obs: Tensor) -> Tensor:
         return self[0](obs)
@@ -40,7 +48,7 @@ class QNetwork(nn.Module):
         hidden: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        self.dueling, self.atoms = dueling, atoms
+        self.dueling, self.atoms, self.mask = dueling, atoms, Mask(spec)
         per_action = torch.Size(atoms).numel()
         self.features = builder.features(spec.obs_shape, hidden)
         self.actions = builder.linear(self.features.size, spec.n_actions * per_action)
@@ -49,13 +57,12 @@ class QNetwork(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         features = self.features(obs)
-        per_action = self.actions(features).view(len(obs), -1, *self.atoms)
-        if not self.dueling:
-            return per_action
-        # Dueling (Wang et al., 2016): Q = V + A - mean A
-        value, advantage = self.state(features).view(len(obs), 1, *self.atoms), per_action
-        centre = torch.mean if self.dueling == "mean" else torch.amax
-        return value + advantage - centre(advantage, 1, keepdim=True)
+        q = self.actions(features).unflatten(1, (-1, *self.atoms))
+        if self.dueling:  # Q = V + A - mean A (Wang et al., 2016)
+            value, advantage = self.state(features).unflatten(1, (1, *self.atoms)), q
+            centre = torch.mean if self.dueling == "mean" else torch.amax
+            q = value + advantage - centre(advantage, 1, keepdim=True)
+        return self.mask(q, obs)
 
     def of(self, obs: Tensor, action: Tensor) -> Tensor:
         return pick(self(obs), action)

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from rlexp.algos.base.agent import Agent, Context
+from rlexp.algos.base.mask_checks import check_masks
 from rlexp.algos.base.memory import connect_memories
 from rlexp.algos.base.parts import with_parts
 from rlexp.algos.base.variants import exposes_tensors, runs_between_replays
@@ -39,6 +40,7 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
     with torch.device(device.name):
         agent = with_parts(agent_class, config.algo)(config.algo, context)
         connect_memories(agent)
+    check_masks(agent)
     agent.executor.interleaved = not is_stock(config.env) or runs_between_replays(agent)
     agent.executor.exposed = not is_stock(config.env) or exposes_tensors(agent)
     return agent

@@ -13,7 +13,7 @@ from rlexp.core.descriptions import describe, make
 from rlexp.core.holdings import only_learns
 from rlexp.core.shared import users_functions
 from rlexp.core.state import Snapshot, State
-from rlexp.core.user_code import functions_of, is_users, names_in
+from rlexp.core.user_code import functions_of, is_users, names_reached
 from rlexp.errors import UserError
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.training import format_1
@@ -59,11 +59,7 @@ def names_for_acting(agent: Agent) -> set[str]:
     """Every name that the user's code may use on the way to a greedy action."""
     own = [pair for kind in type(agent).__mro__ for pair in functions_of(kind)]
     functions = own + [(function.__name__, function) for function in users_functions(agent)]
-    names, count = {"greedy", "forward", "__call__", "<lambda>"}, 0
-    while len(names) > count:
-        count = len(names)
-        names.update(*(names_in(f.__code__) for name, f in functions if name in names))
-    return names
+    return names_reached({"greedy", "forward", "__call__", "<lambda>"}, functions)
 
 
 def policy_state(agent: Agent) -> State:

@@ -1,5 +1,6 @@
 """What the training loop asks of an algorithm."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from rlexp.core.transition import Transition
 from rlexp.errors import UserError
 from rlexp.networks.adam import Adam
 from rlexp.networks.builder import Builder, evaluating
+from rlexp.networks.masks import FAR_TOO_LARGE, Mask
 from rlexp.networks.normalise import ImageScaler, Normaliser, RewardScaler
 
 _FINAL_LR_SHARE = 0.02  # not 0, so that a run which is given a larger budget goes on learning
@@ -64,6 +66,7 @@ class Agent(ABC):
     has_bonus = False
     critic_is_greedy = True  # whether the critic describes the `greedy` policy
     trains_memory = False  # whether it learns from steps in time order, as `network=gru` needs
+    honours_masks = False  # true vouches that a user's agent never learns from a forbidden action
 
     buffer: Any = None
     memories: dict[str, Any] = {}  # the networks that have a memory, by its name in the carry
@@ -82,8 +85,11 @@ class Agent(ABC):
         self.step = torch.tensor(0)  # env steps so far
         self.finished_updates = torch.tensor(0)
         self.device = self.step.device
-        self.log = Diagnostics(self.logged, self.step)
+        self.log = Diagnostics(
+            self.logged, self.step, FAR_TOO_LARGE if self.spec.masked else math.inf
+        )
         self.carry: dict[str, Tensor] = {}  # while acting: that of the envs being played
+        self.action_mask: Tensor | None = None  # and their mask, if they have one
         self.normalise: nn.Module = nn.Identity()
         if settings.normalise_observations and self.spec.image:
             self.normalise = ImageScaler(self.spec.obs_shape)
@@ -160,6 +166,16 @@ class Agent(ABC):
         if isinstance(self.normalise, Normaliser | ImageScaler):
             self.normalise.update(step.obs)
 
+    def masked(self, scores: Tensor, obs: Tensor) -> Tensor:
+        """(rows, actions), with -1e30 for each action that the env's mask forbids at `obs`."""
+        return Mask(self.spec)(scores, obs)
+
+    def allowed(self, obs: Tensor) -> Tensor:
+        """(rows, actions): whether each may be taken at `obs`."""
+        if self.spec.masked:
+            return Mask(self.spec).allowed(obs)
+        return torch.ones(obs.shape[0], self.spec.n_actions, dtype=torch.bool, device=obs.device)
+
     def times_due(self, step: int, every: int) -> int:
         """How many multiples of `every` the envs passed in their last step."""
         return step // every - (step - self.spec.num_envs) // every
@@ -179,12 +195,16 @@ class Agent(ABC):
         return nn.Sequential(features, self.builder.linear(features.size, outputs))
 
     @contextmanager
-    def acting(self, carry: dict[str, Tensor] | None = None) -> Iterator[dict[str, Tensor]]:
-        """The networks are in evaluation mode, and `self.carry` is the one given."""
+    def acting(
+        self, carry: dict[str, Tensor] | None = None, mask: Tensor | None = None
+    ) -> Iterator[dict[str, Tensor]]:
+        """The networks are in evaluation mode, and the carry and the mask are the ones given."""
         networks = [value for value in vars(self).values() if isinstance(value, nn.Module)]
-        before, self.carry = self.carry, self.carry if carry is None else carry
+        before = self.carry, self.action_mask
+        if carry is not None:
+            self.carry, self.action_mask = carry, mask
         try:
             with evaluating(networks):
                 yield self.carry
         finally:
-            self.carry = before
+            self.carry, self.action_mask = before

@@ -12,11 +12,11 @@ from rlexp.errors import UserError
 class Diagnostics:
     only_learns = True
 
-    def __init__(self, names: Sequence[str], step: Tensor) -> None:
-        self.step = step
+    def __init__(self, names: Sequence[str], step: Tensor, limit: float = math.inf) -> None:
+        self.step, self.limit = step, limit
         self.sums = {name: torch.zeros((), dtype=torch.float64) for name in names}
         self.counts = {name: torch.tensor(0) for name in names}
-        self.diverged_at = torch.tensor(0)  # the first step with a NaN or an infinity, or 0
+        self.diverged_at = torch.tensor(0)  # the first step with a NaN or past `limit`, or 0
 
     def __call__(self, **values: Tensor | float) -> None:
         for name, value in values.items():
@@ -25,7 +25,7 @@ class Diagnostics:
             self.sums[name].add_(value.detach().view(()) if isinstance(value, Tensor) else value)
             self.counts[name].add_(1)
         first, *others = (self.sums[name] for name in values)
-        healthy = sum(others, first).abs() < math.inf
+        healthy = sum(others, first).abs() < self.limit
         self.diverged_at.add_(self.step * (~healthy & (self.diverged_at == 0)))
 
     def take_means(self) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """What DQN, TD3 and SAC share: a replay buffer, and when to learn from it."""
 
 from abc import abstractmethod
+from contextlib import nullcontext
 from typing import Annotated, Any, ClassVar
 
 import torch
@@ -8,10 +9,12 @@ from pydantic import Field
 from torch import Tensor
 
 from rlexp.algos.base.agent import Agent, AgentSettings, Context
+from rlexp.algos.base.mask_checks import requiring_next_mask
 from rlexp.buffers.replay import Replay
 from rlexp.capture import captured
 from rlexp.core.settings import Count, PositiveCount, Share
 from rlexp.core.transition import Transition
+from rlexp.networks.masks import Mask, any_allowed
 
 Tau = Annotated[Share, Field(gt=0)]
 
@@ -30,6 +33,7 @@ class OffPolicySettings(AgentSettings):
 class OffPolicy(Agent):
     Settings: ClassVar[type[AgentSettings]] = OffPolicySettings
     has_q = True
+    target_is_watched = False  # for a user's agent that may be ignoring the env's mask
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
@@ -55,6 +59,9 @@ class OffPolicy(Agent):
         return batch._replace(obs=obs, next_obs=next_obs, reward=self.scaled_reward(batch.reward))
 
     def random_actions(self) -> Tensor:
+        if self.action_mask is not None:
+            allowed = Mask(self.spec).flags(self.action_mask)
+            return any_allowed(allowed, self.random.uniform(self.spec.num_envs))
         if self.spec.discrete:
             return self.random.integers(self.spec.n_actions, self.spec.num_envs)
         return 2 * self.random.uniform(self.spec.num_envs, self.spec.action_size) - 1
@@ -78,7 +85,8 @@ class OffPolicy(Agent):
 
     @captured
     def captured_update(self) -> None:
-        self.one_update()
+        with requiring_next_mask(self) if self.target_is_watched else nullcontext():
+            self.one_update()
         self.finished_updates.add_(1)
 
     def one_update(self) -> None:

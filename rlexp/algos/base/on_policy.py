@@ -47,6 +47,7 @@ class OnPolicy(Agent):
     Settings: ClassVar[type[AgentSettings]] = OnPolicySettings
     critic_is_greedy = False
     trains_memory = True
+    honours_masks = True  # the actor does, and no target looks at the next state's actions
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)

@@ -11,6 +11,25 @@ from rlexp.algos.base.memory import initial_memories
 from rlexp.core.situation import Situation, situated
 
 Choice = TypeVar("Choice")
+Carry = dict[str, Tensor]
+
+
+def decide(
+    agent: Agent, choose: Callable[[Tensor], Choice], obs: Tensor, mask: Tensor | None, carry: Carry
+) -> tuple[Choice, Carry]:
+    """What `choose` makes of the envs' own observations, and the carry that follows."""
+    mask = None if mask is None else mask.to(agent.device)
+    with agent.acting(dict(carry), mask) as following:
+        known = {name: carry[name] for name in agent.memories if name in carry}
+        situation = Situation(known if mask is None else known | {"mask": mask}, carry=following)
+        obs = situated(agent.normalise(obs.to(agent.device, copy=True)), situation)
+        choice = choose(obs)
+        for name, state in known.items():
+            if following[name] is state:  # a critic's memory, say: it too must see every step
+                agent.memories[name](obs)
+    if following.keys() != carry.keys():
+        raise ValueError("Each name in self.carry must come from initial_carry().")
+    return choice, following
 
 
 class Policy:
@@ -19,27 +38,19 @@ class Policy:
     Training, evaluation and a loaded run each have their own, so none disturbs another's episodes.
     """
 
-    def __init__(self, agent: Agent, count: int) -> None:
-        self.agent = agent
+    def __init__(self, agent: Agent, count: int, mask: Tensor | None = None) -> None:
+        """`mask` is where the envs keep the action mask of their current observations."""
+        self.agent, self.mask = agent, mask
         start = agent.initial_carry() | initial_memories(agent)
         self.start = {name: value.to(agent.device) for name, value in start.items()}
         self.carry = {name: torch.stack([value] * count) for name, value in self.start.items()}
 
     def __call__(self, choose: Callable[..., Choice], obs: Tensor, *more: Any) -> Choice:
         """`choose` is one of the agent's methods, such as `greedy`. `obs` is the env's own."""
-        agent = self.agent
-        with agent.acting(dict(self.carry)) as carry:
-            known = {name: carry[name] for name in agent.memories}
-            obs = agent.normalise(obs.to(agent.device, copy=True))
-            choice = choose(obs := situated(obs, Situation(known, carry=carry)), *more)
-            for name, features in agent.memories.items():
-                if carry[name] is known[name]:  # a critic, say: it too must see every step
-                    features(obs)
-            if carry.keys() != self.carry.keys():
-                raise ValueError("Each name in self.carry must come from initial_carry().")
-            following = {name: value.clone() for name, value in carry.items()}
-            for name, value in self.carry.items():
-                value.copy_(following[name])
+        choice, carry = decide(self.agent, lambda x: choose(x, *more), obs, self.mask, self.carry)
+        following = {name: value.detach().clone() for name, value in carry.items()}
+        for name, value in self.carry.items():
+            value.copy_(following[name])
         return choice
 
     def reset(self, which: Tensor) -> None:

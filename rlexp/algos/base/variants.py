@@ -10,7 +10,7 @@ from rlexp.core.holdings import PLAIN, walk
 from rlexp.core.plugins import load_class
 from rlexp.core.settings import Settings
 from rlexp.core.shared import users_functions
-from rlexp.core.user_code import functions_of, imports_in, is_users, names_in
+from rlexp.core.user_code import functions_of, imports_in, is_users, names_in, names_reached
 from rlexp.errors import UserError, suggest
 
 _CALLED_BY_THE_LOOP = {"__init__", "act_in_training", "greedy", "assess", "observe", "learn"}
@@ -96,10 +96,8 @@ def exposes_tensors(agent: Any) -> bool:
     }
     if "learn" not in overridden or runs_between_replays(agent, apart_from="learn"):
         return True
-    functions, names, count = users_functions(agent), {"learn"}, 0
-    while len(names) > count:
-        count = len(names)
-        names.update(*(names_in(f.__code__) for f in functions if f.__name__ in names))
+    functions = users_functions(agent)
+    names = names_reached({"learn"}, [(f.__name__, f) for f in functions])
     named = [f for f in functions if f.__name__ in names]
     own = {f.__name__ for f in named} - vars(agent).keys()
     ours = {name for kind in type(agent).__mro__ if not is_users(kind) for name in vars(kind)}
