@@ -11,6 +11,7 @@ import yaml
 from gymnasium import spaces
 
 from rlexp.algos.base.agent import Context
+from rlexp.algos.base.memory import connect_memories
 from rlexp.algos.base.parts import with_parts
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig, agent_class
@@ -37,15 +38,19 @@ def algo(name, where_known=(), **settings):
     return own | {k: v for k, v in dict(where_known).items() if k in known} | settings
 
 
-def make_agent(name, spec=DISCRETE, hidden=(), seed=0, torso=MLP, native=False, **settings):
+def make_agent(
+    name, spec=DISCRETE, hidden=(), seed=0, torso=MLP, native=False, memory=None, **settings
+):
     """With no hidden layer and one-hot observations, each network is a table."""
     values = algo(name, **settings)
     kind = agent_class(values)
     settings = kind.Settings(**values)
     torch.manual_seed(seed)
-    builder = Builder(NetworkSettings(hidden=list(hidden), activation="tanh"), torso)
-    context = Context(spec, builder, Executor(native=native), seed)
-    return with_parts(kind, settings)(settings, context)
+    network = NetworkSettings(hidden=list(hidden), activation="tanh", memory=memory, memory_size=8)
+    context = Context(spec, Builder(network, torso), Executor(native=native), seed)
+    agent = with_parts(kind, settings)(settings, context)
+    connect_memories(agent)
+    return agent
 
 
 def set_linear(layer, weight, bias=0.0):
@@ -161,3 +166,61 @@ class FarAway(gym.Env):
     def step(self, action):
         reward = float(action == self.side)
         return self._show(), reward, False, False, {}
+
+
+@registered
+class Slots(gym.Env):
+    """Each slot may be filled once, and filling one again is an error. The observation doesn't
+    show which are free. With two `sides`, each step fills a slot on both."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+
+    def __init__(self, sides=1):
+        self.action_space = spaces.Discrete(5) if sides == 1 else spaces.MultiDiscrete([5] * sides)
+        self.sides = range(sides)
+
+    def _show(self):
+        return self.np_random.uniform(-1, 1, 2), {"action_mask": self.free.flatten()}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.free = np.ones((len(self.sides), 5), bool)
+        return self._show()
+
+    def step(self, action):
+        assert self.free[self.sides, action].all(), f"slot {action} is taken"
+        self.free[self.sides, action] = False
+        obs, info = self._show()
+        return obs, 1.0, not self.free.any(), False, info
+
+
+@registered
+class Recall(gym.Env):
+    """The first observation shows a cue. `delay` steps later, the action that matches it pays 1."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,)), spaces.Discrete(2)
+
+    def __init__(self, delay=20):
+        self.delay = delay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.cue = 0, int(self.np_random.integers(2))
+        return np.array([2 * self.cue - 1, 0], np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        is_over, is_asked = self.time > self.delay, self.time == self.delay
+        reward = float(is_over and action == self.cue)
+        return np.array([0, is_asked], np.float32), reward, is_over, False, {}
+
+
+def train_guarded(*args, **kwargs):
+    """Native, and held to the guard that rlexp's own code otherwise runs without."""
+    with globals_restored(), closing(make_trainer(*args, capture=True, **kwargs)) as trainer:
+        executor = trainer.agent.executor
+        executor.guarded = executor.interleaved = True
+        trainer.final = trainer.train(lambda _: None)
+    assert executor.reasons() == {}
+    assert [key for key, history in executor.histories.items() if history.setbacks] == []
+    return trainer

@@ -1,6 +1,7 @@
-"""Two ways for a replay buffer to keep observations."""
+"""The ways for a replay buffer to keep observations."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -86,3 +87,56 @@ class Frames:
 
     def next_obs(self, slots: Tensor) -> Tensor:
         return self._stacked(read(self.numbers, slots)[:, 1:])
+
+
+class Parts:
+    """For vectors with pictures in them: each picture as `Frames` of bytes, the rest as `Pairs`."""
+
+    @staticmethod
+    def specs(spec: Spec) -> tuple[list[Spec], Spec]:
+        shapes = zip(spec.layout.shapes, spec.pictures, strict=True)
+        images = [replace(spec, obs_shape=shape, obs_dtype=p.dtype) for shape, p in shapes]
+        return images, replace(spec, obs_shape=(spec.layout.rest_size,))
+
+    @staticmethod
+    def bytes_per_step(spec: Spec) -> int:
+        images, rest = Parts.specs(spec)
+        return sum(map(Frames.bytes_per_step, images)) + Pairs.bytes_per_step(rest)
+
+    def __init__(self, spec: Spec, size: int) -> None:
+        (images, rest), self.layout = self.specs(spec), spec.layout
+        self.pictures = [Frames(image, size) for image in images]
+        self.rest = Pairs(rest, size) if self.layout.rest_size else None
+
+    def add(self, slots: Tensor, step: Transition, starting: Tensor) -> None:
+        (images, rest), (next_images, next_rest) = map(self.layout.split, (step.obs, step.next_obs))
+        for store, *pair in zip(self.pictures, images, next_images, strict=True):
+            before, after = (_packed(image, store.ring.dtype) for image in pair)
+            store.add(slots, step._replace(obs=before, next_obs=after), starting)
+        if self.rest:
+            self.rest.add(slots, step._replace(obs=rest, next_obs=next_rest), starting)
+
+    def _joined(self, which: str, slots: Tensor) -> Tensor:
+        images = [_unpacked(getattr(store, which)(slots)) for store in self.pictures]
+        rest = getattr(self.rest, which)(slots) if self.rest else images[0].flatten(1)[:, :0]
+        return self.layout.join(images, rest)
+
+    def obs(self, slots: Tensor) -> Tensor:
+        return self._joined("obs", slots)
+
+    def next_obs(self, slots: Tensor) -> Tensor:
+        return self._joined("next_obs", slots)
+
+
+def _packed(image: Tensor, dtype: torch.dtype) -> Tensor:
+    return (image * 255 + 0.5 if dtype == torch.uint8 else image).to(dtype).contiguous()
+
+
+def _unpacked(image: Tensor) -> Tensor:
+    return image / 255 if image.dtype == torch.uint8 else image.float()
+
+
+def store_for(spec: Spec) -> type[Pairs | Frames | Parts]:
+    if spec.pictures:
+        return Parts
+    return Frames if spec.image or spec.frame_stack > 1 else Pairs

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rlexp.buffers.observations import Frames, Pairs
+from rlexp.buffers.observations import store_for
 from rlexp.buffers.storage import check_fits, make_room, room_for_masks
 from rlexp.core.randomness import Random
 from rlexp.core.spec import Spec
@@ -18,7 +18,7 @@ class Replay:
     def __init__(self, spec: Spec, capacity: int, n_step: int = 1) -> None:
         self.envs, self.n_step = spec.num_envs, n_step
         self.size = -(-capacity // self.envs) * self.envs
-        store = Frames if spec.image or spec.frame_stack > 1 else Pairs
+        store = store_for(spec)
         rest = 4 * spec.action_size + 2 * sum(spec.choices) * spec.masked + 17
         self.bytes = self.size * (store.bytes_per_step(spec) + rest)
         check_fits(self.bytes, "algo.buffer_size")

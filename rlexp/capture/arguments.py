@@ -10,9 +10,12 @@ from rlexp.capture.ir import Unsupported
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    """`value`, with `function` applied to each tensor in it."""
+    """`value`, with `function` applied to each tensor in it, those in a tensor's attributes too."""
     if isinstance(value, Tensor):
-        return function(value)
+        mapped, attributes = function(value), map_tensors(function, vars(value))
+        if isinstance(mapped, Tensor):
+            vars(mapped).update(attributes)
+        return (mapped, attributes) if attributes and not isinstance(mapped, Tensor) else mapped
     if isinstance(value, dict):
         return {key: map_tensors(function, item) for key, item in value.items()}
     if isinstance(value, tuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rlexp.core.pictures import Layout, Picture
 from rlexp.errors import UserError
 
 MAX_ACTIONS = 100_000
@@ -25,6 +26,7 @@ class Spec:
     frame_stack: int = 1
     max_episode_steps: int | None = None
     flags: tuple[bool, ...] = ()  # for each feature of a vector: whether it is only ever 0 or 1
+    pictures: tuple[Picture, ...] = ()  # the images that lie within a vector
     masked: bool = False  # whether steps have a `mask`: a flag for each of `sum(choices)` options
 
     @property
@@ -34,6 +36,10 @@ class Spec:
     @property
     def image(self) -> bool:
         return len(self.obs_shape) == 3
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.pictures, self.obs_shape[0], self.frame_stack)
 
     @property
     def n_actions(self) -> int:

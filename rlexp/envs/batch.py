@@ -48,6 +48,7 @@ class Envs(ABC):
             frame_stack=settings.frame_stack,
             max_episode_steps=limit,
             flags=tuple(self.observations.flags) * settings.frame_stack,
+            pictures=tuple(self.observations.pictures),
             masked=settings.masks and bool(self.actions.choices),
         )
         self.obs = torch.zeros(count, *self.spec.obs_shape, dtype=dtype)

@@ -36,7 +36,7 @@ class GymEnvs(Envs):
     ) -> None:
         self.members = members or [make_env(settings, **make_kwargs) for _ in range(count)]
         first = self.members[0]
-        observations = Observations(first.observation_space, settings.origin)
+        observations = Observations(first.observation_space, settings.origin, settings.hide)
         spaces = observations, Actions(first.action_space, settings.n_actions)
         super().__init__(settings, count, seed, spaces, time_limit(settings))
         self.history: list[list[list[float]]] = [[] for _ in range(count)]

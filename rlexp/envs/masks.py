@@ -1,6 +1,6 @@
 """Finds the action mask that an env offers, in any of the three usual places."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -55,6 +55,26 @@ def read_mask(
     if not has_ended:
         raise ValueError(ONLY_AT_TIMES)
     return np.ones(sum(choices), bool)
+
+
+def mask_part(keys: Container[Any]) -> str | None:
+    """Which of an observation's keys holds its mask."""
+    return next((name for name in _NAMES if name in keys), None)
+
+
+def given_mask(obs: Any, mask: Any, choices: tuple[int, ...]) -> np.ndarray:
+    """The mask that a saved policy is called with, or else the one in the observation."""
+    if mask is None:
+        if not (isinstance(obs, Mapping) and (name := mask_part(obs))):
+            raise ValueError(
+                "This run was trained with action masks, so call policy(obs, mask), with "
+                'info["action_mask"] or env.action_masks().'
+            )
+        mask = obs[name]
+    flags = as_flags(mask, choices, "The mask")
+    if not allow_each_dimension(flags, choices):
+        raise ValueError("The mask allows no action.")
+    return flags
 
 
 def require_agreement(env: gym.Env, obs: Any, info: dict, choices: tuple[int, ...]) -> None:

@@ -8,6 +8,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from rlexp.core.pictures import Picture
+from rlexp.envs.hiding import hidden_features
 from rlexp.envs.parts import (
     Categories,
     Flattened,
@@ -44,12 +46,15 @@ class Observations:
     out_of_users_reach = True  # so capture needn't watch it
     transient = ("space",)
 
-    def __init__(self, space: spaces.Space, origin: Sequence[float] = ()) -> None:
+    def __init__(
+        self, space: spaces.Space, origin: Sequence[float] = (), hide: Sequence[int | str] = ()
+    ) -> None:
         """`origin` is subtracted from a vector while that still has all its digits."""
         self.space: Any = space
         self.shape: tuple[int, ...]
         self.dtype = torch.float32
         self.parts: list[Numbers] = []
+        self.pictures: list[Picture] = []
         self.left_out: list[str] = []
         self.flags: list[bool] = []  # for each number of a vector: whether it is just 0 or 1
         if isinstance(space, spaces.Box) and is_image(space):
@@ -60,11 +65,16 @@ class Observations:
         if origin and (len(origin),) != self.shape:
             raise UserError(f"env.origin needs one number for each of {self.shape} features.")
         self.origin = torch.tensor(origin, dtype=torch.float64)
+        self.hidden = hidden_features(self.parts, hide) if hide else None
 
     def _set_up_vector(self, space: spaces.Space) -> None:
         for keys, leaf in leaves(space):
             if _is_flattenable(leaf):
                 self.parts.append(part := _part(keys, leaf))
+                if isinstance(leaf, spaces.Box) and is_image(leaf):
+                    image = Image(keys, leaf)
+                    form = image.shape, image.channels_last, image.seen_shape, image.dtype
+                    self.pictures.append(Picture(len(self.flags), *form))
                 self.flags += [part.are_flags] * spaces.flatdim(leaf)
             elif keys and leaf.dtype is not None and leaf.dtype.kind == "U":
                 self.left_out.append(name_of(keys))
@@ -93,7 +103,8 @@ class Observations:
         """From a batch of each part. A vector still has all its digits, so cast it to `dtype`."""
         seen = [part.features(batch) for part, batch in zip(self.parts, batches, strict=True)]
         joined = torch.cat(seen, 1) if len(seen) > 1 else seen[0]
-        return joined - self.origin if len(self.origin) else joined
+        joined = joined - self.origin if len(self.origin) else joined
+        return joined if self.hidden is None else joined.masked_fill(self.hidden, 0)
 
     def encode(self, obs: Any) -> np.ndarray:
         """The features of one observation."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictInt
 
 from rlexp.core.settings import Number, Positive, PositiveCount, Settings
 
@@ -17,6 +17,10 @@ def _wrappers(value: Any) -> Any:
     return [{"name": wrapper} if isinstance(wrapper, str) else wrapper for wrapper in listed]
 
 
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 class EnvSettings(Settings):
     name: str = "gym"
     id: str
@@ -29,6 +33,7 @@ class EnvSettings(Settings):
     n_actions: Annotated[PositiveCount, Field(ge=2, le=100_000)] | None = None
     num_envs: Annotated[PositiveCount, Field(le=1_024)] = 1
     frame_stack: Annotated[PositiveCount, Field(le=64)] = 1
+    hide: Annotated[list[StrictInt | str], BeforeValidator(_listed)] = []  # parts of observations
     twin: bool = True
     masks: bool = False  # a new run has it on wherever the env offers a mask
     one_copy: bool = False  # whether it allows no second copy at the same time

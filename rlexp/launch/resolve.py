@@ -27,12 +27,12 @@ from rlexp.errors import TooLarge, UserError, require_extra
 from rlexp.launch.schedules import resolve_percentages, stretch
 from rlexp.launch.weighing import weigh
 from rlexp.networks.builder import Builder
+from rlexp.networks.torsos import LARGE_IMAGE
 from rlexp.runs.source import edited_since_import, sources
 from rlexp.training.build import build_agent
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
 _EVALUATION = {"every": "5%", "max_share": 0.15}
-_NATURE_CNN_MINIMUM = 36  # pixels
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,9 @@ class Resolver:
         plain_env = validate(EnvSettings, plain_env, "env")
         findings, plain = self._try_out(plain_env, given, composed.asked), self.spec(plain_env)
         asked = preset.get("name") if isinstance(preset, dict) else preset
-        offered = merge(preset_values(composed.files, asked, given, plain.image), where_used)
+        offered = merge(
+            preset_values(composed.files, asked, given, bool(_images(plain))), where_used
+        )
         given["algo"].pop("presets", None)
 
         # Presets and experiments may offer what this run has no use for; the user may not.
@@ -146,6 +148,9 @@ class Resolver:
             with closing(GymEnvs(settings, 1, seed=0)) as envs:
                 if settings.shaping and envs.spec.obs_shape != (4 * settings.frame_stack,):
                     raise UserError("env.shaping=cartpole needs CartPole's observations.")
+                hidden = envs.observations.hidden
+                if settings.shaping and hidden is not None and hidden[::2].any():
+                    raise UserError("env.shaping=cartpole needs features that env.hide hides.")
                 self._specs[key] = replace(envs.spec, num_envs=settings.num_envs)
         return self._specs[key]
 
@@ -196,14 +201,18 @@ def _require_sections(values: dict[str, Any], sections: Sequence[str]) -> None:
             raise UserError(f"{section} holds several settings. Write {section}.NAME=VALUE.")
 
 
+def _images(spec: Spec) -> list[tuple[int, ...]]:
+    return [spec.obs_shape] if spec.image else [picture.seen for picture in spec.pictures]
+
+
 def _is_large_image(spec: Spec) -> bool:
-    return spec.image and min(spec.obs_shape[1:]) >= _NATURE_CNN_MINIMUM
+    return any(min(sides) >= LARGE_IMAGE for _, *sides in _images(spec))
 
 
 def _network(files: ConfigFiles, given: dict[str, Any], spec: Spec) -> dict[str, Any]:
     if "torso" in given["network"]:
         return {"network": {"name": str(given["network"]["torso"]).rpartition(":")[2]}}
-    name = "nature_cnn" if _is_large_image(spec) else "small_cnn" if spec.image else "mlp"
+    name = "nature_cnn" if _is_large_image(spec) else "small_cnn" if _images(spec) else "mlp"
     return {"network": files.read(f"network/{name}") | {"name": name}}
 
 

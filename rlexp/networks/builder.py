@@ -9,11 +9,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from rlexp.core.pictures import Layout
 from rlexp.core.settings import Layers, Settings, Width
 from rlexp.core.state import State
 from rlexp.core.user_code import is_users
 from rlexp.errors import UserError
 from rlexp.networks.recurrent import CELLS
+from rlexp.networks.torsos import MLP, ConvNet, Joined
 
 ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -31,7 +33,7 @@ class NetworkSettings(Settings):
     activation: Literal["relu", "tanh", "elu", "leaky_relu", "silu"] = "relu"
     init: Literal["default", "orthogonal", "normal"] = "default"
     kwargs: dict[str, Any] = {}
-    memory: Literal["gru", "lstm"] | None = None  # after the torso
+    memory: Literal["gru", "lstm"] | None = None
     memory_size: Width = 64
 
 
@@ -68,15 +70,17 @@ class Features(nn.Module):
 
 
 class RecurrentFeatures(Features):
-    """A torso, a memory, and a layer that combines what is seen now with what is remembered."""
+    """A torso, a memory, and layers that combine what is seen now with what is remembered."""
 
-    def __init__(self, torso: nn.Module, shape: Sequence[int], builder: "Builder") -> None:
+    def __init__(
+        self, torso: nn.Module, shape: Sequence[int], builder: "Builder", after: Sequence[int]
+    ) -> None:
         super().__init__(torso, shape)
         settings = builder.settings
         self.memory = CELLS[str(settings.memory)](self.size, settings.memory_size)
-        combine = builder.linear(self.size + settings.memory_size, settings.memory_size, 2**0.5)
-        self.combine = nn.Sequential(combine, ACTIVATIONS[settings.activation]())
-        self.size = settings.memory_size
+        sizes = [self.size + settings.memory_size, *after]
+        self.combine = builder.initialised(MLP(sizes[:1], after, ACTIVATIONS[settings.activation]))
+        self.size = sizes[-1]
 
     def forward(self, obs: Tensor) -> Tensor:
         seen = self.seen(obs)
@@ -87,15 +91,19 @@ class RecurrentFeatures(Features):
 class Builder:
     settings: NetworkSettings
     torso: type[nn.Module]
+    layout: Layout | None = None  # if a conv torso is for the pictures within a vector
 
     def accepts(self, argument: str) -> bool:
         return argument in inspect.signature(self.torso).parameters
 
     def features(self, shape: Sequence[int], hidden: Sequence[int] | None = None) -> Features:
-        torso = self._torso(shape, hidden)
-        if self.settings.memory:
-            return RecurrentFeatures(torso, shape, self)
-        return Features(torso, shape)
+        settings = self.settings
+        if not settings.memory:
+            return Features(self._torso(shape, hidden), shape)
+        if self.torso is MLP:  # it learns faster with its layers after the memory than before it
+            after = settings.hidden if hidden is None else hidden
+            return RecurrentFeatures(self._torso(shape, []), shape, self, after)
+        return RecurrentFeatures(self._torso(shape, hidden), shape, self, [settings.memory_size])
 
     def _torso(self, shape: Sequence[int], hidden: Sequence[int] | None = None) -> nn.Module:
         offered = {
@@ -107,9 +115,12 @@ class Builder:
             inspect.signature(self.torso).bind(shape, **arguments, **self.settings.kwargs)
         except TypeError as error:
             raise UserError(f"network.kwargs don't fit {self.settings.torso}: {error}.") from None
-        torso = self.torso(shape, **arguments, **self.settings.kwargs)
+        if self.layout and issubclass(self.torso, ConvNet):
+            torso: nn.Module = Joined(self.torso, self.layout, **arguments)  # type: ignore[arg-type]
+        else:
+            torso = self.torso(shape, **arguments, **self.settings.kwargs)
         # A user's torso keeps the weights that it gave itself: they may be pretrained.
-        return torso if is_users(self.torso) else self._initialised(torso, 2**0.5)
+        return torso if is_users(self.torso) else self.initialised(torso)
 
     def treats_rows_apart(self, shape: Sequence[int]) -> bool:
         """Whether a row's features depend on that row alone, and no row leaves a trace, as it
@@ -130,9 +141,9 @@ class Builder:
         return unchanged and torch.allclose(alone, among, rtol=1e-4, atol=1e-5)
 
     def linear(self, inputs: int, outputs: int, gain: float = 1.0) -> nn.Module:
-        return self._initialised(nn.Linear(inputs, outputs), gain)
+        return self.initialised(nn.Linear(inputs, outputs), gain)
 
-    def _initialised(self, module: nn.Module, gain: float) -> nn.Module:
+    def initialised(self, module: nn.Module, gain: float = 2**0.5) -> nn.Module:
         for layer in module.modules():
             if not isinstance(layer, nn.Linear | nn.Conv2d):
                 continue

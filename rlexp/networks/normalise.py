@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rlexp.core.situation import like
+from rlexp.core.spec import Spec
 
 _CLIP = 10.0  # deviations
 LARGEST_RETURN = 10.0  # of scaled rewards
@@ -61,6 +62,38 @@ class ImageScaler(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         scaled = (x.float() - self.low) * (1 / (self.high - self.low).clamp(min=_TINY))
         return like(x, scaled.clamp(0, 1))
+
+
+class PartsNormaliser(nn.Module):
+    """For a vector with pictures in it: scales each as an image, and normalises the rest."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.layout = spec.layout
+        self.pictures = nn.ModuleList(map(ImageScaler, self.layout.shapes))
+        flags = self.layout.split(torch.tensor([spec.flags], device="cpu"))[1][0].tolist()
+        self.rest = Normaliser([len(flags)], flags) if flags else None
+
+    def update(self, batch: Tensor) -> None:
+        images, rest = self.layout.split(batch)
+        for scaler, image in zip(self.pictures, images, strict=True):
+            scaler.update(image)  # type: ignore[operator]
+        if self.rest:
+            self.rest.update(rest)
+
+    def forward(self, x: Tensor) -> Tensor:
+        images, rest = self.layout.split(x)
+        scaled = [scaler(image) for scaler, image in zip(self.pictures, images, strict=True)]
+        return like(x, self.layout.join(scaled, self.rest(rest) if self.rest else rest))
+
+
+OBSERVATION_NORMALISERS = (Normaliser, ImageScaler, PartsNormaliser)
+
+
+def observation_normaliser(spec: Spec) -> nn.Module:
+    if spec.pictures:
+        return PartsNormaliser(spec)
+    return ImageScaler(spec.obs_shape) if spec.image else Normaliser(spec.obs_shape, spec.flags)
 
 
 class RewardScaler(nn.Module):

@@ -12,6 +12,7 @@ from rlexp.core.situation import known_of, situation_of
 from rlexp.errors import UserError
 
 _SLOWEST = 4.0  # the highest bias of a gate that keeps the state: it fades over e⁴ = 55 steps
+_OPEN = 2.0
 
 
 class Recurrent(nn.Module, ABC):
@@ -87,6 +88,12 @@ class LSTM(Recurrent):
     """Long short-term memory (Hochreiter and Schmidhuber, 1997), with a forget gate."""
 
     gates, state_parts = 4, 2
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__(inputs, size)
+        keep, write, _, show = self.from_input.bias.detach().chunk(4)
+        write.sub_(keep)  # as in a GRU, a unit that keeps little writes much
+        show.fill_(_OPEN)
 
     def step(self, drive: Tensor, state: list[Tensor]) -> list[Tensor]:
         h, cell = state

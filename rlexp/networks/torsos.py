@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import prod
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
+from rlexp.core.pictures import Layout
 from rlexp.errors import UserError
 
 Activation = Callable[[], nn.Module]
+LARGE_IMAGE = 36  # pixels a side: the least that NatureCNN can take
+_REST_WIDTH = 64
 
 
 class MLP(nn.Sequential):
@@ -43,3 +47,27 @@ class NatureCNN(ConvNet):
 
 class SmallCNN(ConvNet):
     filters = ((16, 3, 1),)
+
+
+class Joined(nn.Module):
+    """A conv network for each picture in a Dict or Tuple, a layer for the other parts, and then a
+    layer over them all."""
+
+    def __init__(
+        self, kind: type[ConvNet], layout: Layout, hidden: Sequence[int], activation: Activation
+    ) -> None:
+        super().__init__()
+        if not hidden:
+            raise UserError("Joining an image with other parts takes a layer: set network.hidden.")
+        self.layout, self.pictures = layout, nn.ModuleList()
+        for shape in layout.shapes:
+            is_too_small = kind is NatureCNN and min(shape[1:]) < LARGE_IMAGE
+            self.pictures.append((SmallCNN if is_too_small else kind)(shape, hidden, activation))
+        self.rest = MLP([layout.rest_size], [_REST_WIDTH], activation) if layout.rest_size else None
+        width = len(self.pictures) * hidden[-1] + _REST_WIDTH * bool(layout.rest_size)
+        self.both = MLP([width], hidden[-1:], activation)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        images, rest = self.layout.split(obs)
+        seen = [network(image) for network, image in zip(self.pictures, images, strict=True)]
+        return self.both(torch.cat(seen if self.rest is None else [*seen, self.rest(rest)], 1))

@@ -73,7 +73,7 @@ class ContinuousQNetwork(nn.Module):
 
     def __init__(self, builder: Builder, spec: Spec, hidden: Sequence[int] | None = None) -> None:
         super().__init__()
-        if spec.image or builder.settings.memory:
+        if spec.image or spec.pictures or builder.settings.memory:
             self.before: nn.Module = (features := builder.features(spec.obs_shape, hidden))
             joined = builder.linear(features.size + spec.action_size, features.size)
             self.after: nn.Module = nn.Sequential(joined, nn.ReLU())

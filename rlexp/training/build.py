@@ -1,5 +1,7 @@
 """Builds the agent that a config describes."""
 
+from dataclasses import replace
+
 import torch
 from torch import nn
 
@@ -17,6 +19,7 @@ from rlexp.core.user_code import is_users
 from rlexp.envs.make import is_stock
 from rlexp.errors import UserError
 from rlexp.networks.builder import Builder
+from rlexp.networks.torsos import ConvNet
 
 
 def require_device(name: str) -> None:
@@ -30,7 +33,10 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
     torch.set_num_threads(device.threads)
     seed_globals(config.seed)
     torch.manual_seed(derive_seed(config.seed, "torch"))
-    builder = Builder(config.network, load_class(config.network.torso, nn.Module, "network.torso"))
+    torso = load_class(config.network.torso, nn.Module, "network.torso")
+    if not issubclass(torso, ConvNet):  # any other takes the vector as it is
+        spec = replace(spec, pictures=())
+    builder = Builder(config.network, torso, spec.layout if spec.pictures else None)
     agent_class = load_class(config.algo.agent, Agent, "algo.agent")  # type: ignore[type-abstract]
     native, guarded = (
         device.capture and device.name == "cpu",

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from rlexp.algos.base.mask_checks import blending_advice
 from rlexp.config.schema import RunConfig
 from rlexp.core.holdings import walk
 from rlexp.core.plugins import user_modules
@@ -140,7 +141,7 @@ class Trainer:
         if diverged_at := int(agent.log.diverged_at):
             raise RunFailed(
                 f"At step {diverged_at:,}, the loss became NaN or infinite. "
-                "Check the env's observations, or lower algo.lr."
+                f"Check the env's observations, or lower algo.lr.{blending_advice(agent)}"
             )
 
     def _require_an_end(self) -> None:

@@ -20,7 +20,7 @@ class Player(ABC):
     def __init__(self, agent: Agent, envs: Envs, limit: int | None, stop: Stop) -> None:
         self.agent, self.envs, self.limit, self.stop = agent, envs, limit, stop
         self.executor, self.device = agent.executor, agent.device
-        self.policy = Policy(agent, envs.spec.num_envs)
+        self.policy = Policy(agent, envs.spec.num_envs, envs.mask if envs.spec.masked else None)
         self.action = envs.spec.zero_actions(envs.spec.num_envs).to(self.device)
         self.carried = {name: value.clone() for name, value in self.policy.carry.items()}
 

@@ -18,6 +18,7 @@ from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
 from rlexp.core.user_code import is_users
 from rlexp.envs.gym_envs import GymEnvs
+from rlexp.envs.masks import given_mask
 from rlexp.errors import UserError, require_extra
 from rlexp.runs.folder import RunFolder
 from rlexp.runs.source import sources, what_changed
@@ -72,9 +73,15 @@ class SavedPolicy:
     def reset(self) -> None:
         """Call this between episodes if the run stacks frames, or its policy has a carry."""
         self.frames: list[torch.Tensor] = []
-        self.policy = Policy(self.agent, 1)
+        mask = torch.ones(1, sum(self.spec.choices), dtype=torch.bool)
+        self.policy = Policy(self.agent, 1, mask if self.spec.masked else None)
 
-    def __call__(self, obs: Any) -> Any:
+    def __call__(self, obs: Any, mask: Any = None) -> Any:
+        """A run that has action masks needs the `mask`, unless that is a part of `obs`."""
+        if self.policy.mask is not None:
+            self.policy.mask[0] = torch.from_numpy(given_mask(obs, mask, self.spec.choices))
+        elif mask is not None:
+            raise ValueError("This run was trained without action masks, so it takes none.")
         encoded = np.array(self.observations.encode(obs)).reshape(self.observations.shape)
         if not np.isfinite(encoded).all():
             raise ValueError("The observation holds NaN or infinity.")

@@ -22,7 +22,7 @@ from rlexp.errors import UserError
 from rlexp.networks.adam import Adam
 from rlexp.networks.builder import Builder, evaluating
 from rlexp.networks.masks import FAR_TOO_LARGE, Mask
-from rlexp.networks.normalise import ImageScaler, Normaliser, RewardScaler
+from rlexp.networks.normalise import OBSERVATION_NORMALISERS, RewardScaler, observation_normaliser
 
 _FINAL_LR_SHARE = 0.02  # not 0, so that a run which is given a larger budget goes on learning
 Correlation = Annotated[Share, Field(lt=1)]
@@ -91,10 +91,8 @@ class Agent(ABC):
         self.carry: dict[str, Tensor] = {}  # while acting: that of the envs being played
         self.action_mask: Tensor | None = None  # and their mask, if they have one
         self.normalise: nn.Module = nn.Identity()
-        if settings.normalise_observations and self.spec.image:
-            self.normalise = ImageScaler(self.spec.obs_shape)
-        elif settings.normalise_observations:
-            self.normalise = Normaliser(self.spec.obs_shape, self.spec.flags)
+        if settings.normalise_observations:
+            self.normalise = observation_normaliser(self.spec)
         self.reward_scaler: RewardScaler | None = None
         if getattr(settings, "normalise_rewards", False):
             self.reward_scaler = RewardScaler(self.spec.num_envs, settings.gamma)
@@ -163,7 +161,7 @@ class Agent(ABC):
                 self.reward_scaler.update(step.reward, self.ends_return(step))
             self.remember(step)
         self.step.add_(self.spec.num_envs)
-        if isinstance(self.normalise, Normaliser | ImageScaler):
+        if isinstance(self.normalise, OBSERVATION_NORMALISERS):
             self.normalise.update(step.obs)
 
     def masked(self, scores: Tensor, obs: Tensor) -> Tensor:

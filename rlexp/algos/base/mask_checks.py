@@ -14,10 +14,15 @@ _WHAT_TO_DO = (
     "Pass the scores of each choice and each target through self.masked(scores, obs). If it has "
     "no need to, give it honours_masks = True. Or ignore the mask, with env.masks=false."
 )
-BLEND_ADVICE = (
-    "With an action mask, a forbidden action's value is -1e30. If your code takes a mean or a sum "
+_ON_BLENDING = (
+    " With an action mask, a forbidden action's value is -1e30. If your code takes a mean or a sum "
     "over actions, take it over self.allowed(obs)."
 )
+
+
+def blending_advice(agent: Any) -> str:
+    """For a run whose loss has blown up."""
+    return _ON_BLENDING if agent.spec.masked and is_users(type(agent)) else ""
 
 
 def check_masks(agent: Any) -> None:
