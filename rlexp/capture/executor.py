@@ -10,6 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from rlexp.capture.arguments import signature
+from rlexp.capture.draws import call_on_default_stream
 from rlexp.capture.function import Function, History
 from rlexp.capture.ir import Unsupported
 
@@ -115,7 +116,7 @@ class Captured:
             function, tensors = self._function(arguments)
             return function.repeat(times, arguments, tensors, until)
         for done in range(1, times + 1):
-            self.method(self.owner, *arguments)
+            call_on_default_stream(self.method, self.owner, *arguments)
             if until is not None and until:
                 return done
         return max(times, 0)
@@ -130,7 +131,7 @@ class Captured:
         if self.executor.native and not self.executor.recording:
             function, tensors = self._function(arguments)
             return function.call(arguments, tensors)
-        return self.method(self.owner, *arguments)
+        return call_on_default_stream(self.method, self.owner, *arguments)
 
 
 class captured:

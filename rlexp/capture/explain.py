@@ -6,10 +6,9 @@ import timeit
 from collections import Counter
 
 from rlexp.capture.codegen.fusion import Kernel, fuse
-from rlexp.capture.ir import Ref
+from rlexp.capture.ir import Op, Ref
 from rlexp.capture.lowering import lower
 from rlexp.capture.native import Program
-from rlexp.capture.recorder import Op
 
 
 def explain(name: str, program: Program) -> None:

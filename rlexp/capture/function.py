@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from rlexp.capture.arguments import fresh_copy, signature
+from rlexp.capture.draws import DEFAULT, call_on_default_stream
 from rlexp.capture.guard import Guard
 from rlexp.capture.ir import Unsupported
 from rlexp.capture.recorder import Recording, record
@@ -35,7 +36,7 @@ class Function:
 
     def __init__(self, executor: Any, captured: Any, history: History) -> None:
         self.executor, self.captured, self.history = executor, captured, history
-        self.body = partial(captured.method, captured.owner)
+        self.body = partial(call_on_default_stream, captured.method, captured.owner)
         self.program: Program | None = None
         self.guard: Guard | None = None
         self.checked_at = 0
@@ -43,7 +44,7 @@ class Function:
     def call(self, arguments: tuple[Any, ...], tensors: list[Tensor]) -> Any:
         if not (program := self._valid_program(tensors)):
             return self._call_in_python(arguments, tensors)
-        self.history.calls += program.run(1, None)
+        self._replay(program, 1, None)
         return program.recording.result and fresh_copy(program.recording.result[0])
 
     def repeat(
@@ -52,14 +53,21 @@ class Function:
         done = 0
         while done < times:
             if program := self._valid_program(tensors):
-                replayed = program.run(times - done, until)
-                self.history.calls += replayed
-                return done + replayed
+                return done + self._replay(program, times - done, until)
             self._call_in_python(arguments, tensors)
             done += 1
             if until is not None and until:
                 break
         return done
+
+    def _replay(self, program: "Program", times: int, until: Tensor | None) -> int:
+        if draws := program.recording.draws:
+            DEFAULT.load()
+        replayed = program.run(times, until)
+        if draws:
+            DEFAULT.store()
+        self.history.calls += replayed
+        return replayed
 
     def _valid_program(self, tensors: list[Tensor]) -> "Program | None":
         executor = self.executor

@@ -65,6 +65,16 @@ class Ref(NamedTuple):
         return self.offset + low, self.offset + high
 
 
+class Op(NamedTuple):
+    """A recorded ATen op, with a Ref in place of each tensor."""
+
+    name: str
+    out: Any
+    args: list[Any]
+    kwargs: dict[str, Any]
+    overload: Any = None
+
+
 def contiguous(buffer: Buffer | None, shape: Sequence[int]) -> Ref:
     return Ref(buffer, 0, tuple(shape), tuple(prod(shape[i + 1 :]) for i in range(len(shape))))
 
@@ -108,6 +118,11 @@ class Expr:
 
     def call(self, intrinsic: str, *others: "Expr") -> "Expr":
         return Expr("call", self.dtype, (self, *others), intrinsic)
+
+    def in_c(self, function: str, *others: "Expr") -> "Expr":
+        """By the C library's function for doubles, one number at a time."""
+        operands = tuple(x.to(torch.float64) for x in (self, *others))
+        return Expr("c", torch.float64, operands, function).to(self.dtype)
 
     def nodes(self, seen: set[int]) -> Iterator["Expr"]:
         if id(self) not in seen:
@@ -164,7 +179,8 @@ class Statement:
     shape: tuple[int, ...]
     out: Ref
     value: Expr
-    reduce: str | None = None  # sum, max or min, over the axes where `out` has size 1
+    reduce: str | None = None  # sum, prod, max or min, over the axes where `out` has size 1
+    scan: int | None = None  # or else along this axis, storing the result so far at each point
     index: Expr | None = None  # scatter: a further offset into `out`
     accumulate: bool = False  # scatter by adding
 
@@ -179,6 +195,17 @@ class Statement:
     def nodes(self) -> list[Expr]:
         seen: set[int] = set()
         return [*self.value.nodes(seen), *(self.index.nodes(seen) if self.index else ())]
+
+    @cached_property
+    def reduced(self) -> tuple[bool, ...] | None:
+        """For each of `sizes`, whether it is combined along."""
+        if self.scan is not None:
+            return tuple(i == self.scan for i, size in enumerate(self.shape) if size > 1)
+        return tuple(not s for s in self.access(self.out).strides) if self.reduce else None
+
+    @cached_property
+    def is_check(self) -> bool:
+        return self.value.op == "require"
 
     @cached_property
     def product(self) -> Product | None:
@@ -204,13 +231,12 @@ class Statement:
 class Graph:
     """Collects statements."""
 
-    def __init__(self, buffers: int) -> None:
+    def __init__(self, numbers: Iterator[int]) -> None:
         self.statements: list[Statement] = []
-        self.buffers = buffers
+        self.numbers = numbers  # for new buffers
 
     def temporary(self, shape: Sequence[int], dtype: torch.dtype) -> Ref:
-        self.buffers += 1
-        return contiguous(Buffer(self.buffers - 1, dtype, prod(shape), external=False), shape)
+        return contiguous(Buffer(next(self.numbers), dtype, prod(shape), external=False), shape)
 
     def store(self, out: Ref, value: Any, shape: Sequence[int] | None = None, **how: Any) -> Expr:
         shape = out.shape if shape is None else tuple(shape)
@@ -224,9 +250,9 @@ class Graph:
 
     def reduce(self, kind: str, value: Expr, shape: Sequence[int], axes: Sequence[int]) -> Expr:
         """The result keeps the reduced axes, with size 1."""
-        if 0 in shape:
-            raise Unsupported("it reduces an empty tensor")
         kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+        if 0 in shape and 0 not in kept:
+            raise Unsupported("it reduces an empty tensor")
         how = {"reduce": kind} if kept != tuple(shape) else {}
         return self.store(self.temporary(kept, value.dtype), value, shape, **how)
 

@@ -158,8 +158,14 @@ class Program:
     def run(self, times: int, until: Tensor | None) -> int:
         done = self.entry(times, _NEVER_ADDRESS if until is None else until.data_ptr())
         if done < 0:
-            raise IndexError("an index is out of range, or an integer was divided by zero")
+            raise IndexError(self._failure())
         return done
+
+    def _failure(self) -> str:
+        causes = "an index is out of range, or an integer was divided by zero"
+        if any(op.name == "_assert_async" for op in self.recording.ops):
+            causes = f"a distribution was given NaN or a value that it doesn't allow, or {causes}"
+        return f"{causes} (device.capture=false shows where)"
 
     def _run_stages(self, times: int, until: int) -> int:
         for done in range(1, times + 1):

@@ -1,6 +1,7 @@
 """Finds each Python value that a traced call can have read or changed."""
 
 import sys
+import weakref
 from collections.abc import Iterator
 from functools import cache, cached_property, partial
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -73,6 +74,8 @@ class Reach:
         elif isinstance(value, CellType):
             self.wholes[id(value)] = value, path
             self._pending += [(value.cell_contents, path, by_user)] if value != CellType() else []
+        elif isinstance(value, weakref.ref):  # torch's recurrent layers have these to their weights
+            self._pending.append((value(), path, by_user))
         elif isinstance(value, _WRAPPERS):
             found = (getattr(value, name, None) for name in ("fget", "fset", "func", "__func__"))
             self._pending += [(function, path, by_user) for function in found]

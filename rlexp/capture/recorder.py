@@ -1,31 +1,29 @@
 """Runs a function in eager torch, noting each ATen op and how to undo what it wrote."""
 
 import traceback
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import count, pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from rlexp.capture.arguments import map_tensors
-from rlexp.capture.ir import Buffer, Ref, Unsupported
+from rlexp.capture.constants import with_numbers_as_data
+from rlexp.capture.dispatcher import as_shorthand, written_by
+from rlexp.capture.draws import DEFAULT, in_plain_ops
+from rlexp.capture.ir import Buffer, Op, Ref, Unsupported
 from rlexp.capture.purity import HOST_READS
+from rlexp.capture.substitutes import SUBSTITUTES
 from rlexp.core.user_code import users_line
 
 aten = torch.ops.aten
 _ONLY_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_chunk"}
 _CHOICES = {"argmax": 1, "max": 1, "argmin": -1, "min": -1}
 _LARGEST_LITERAL = 256  # elements of a torch.tensor([...]) that is made inside the function
-
-
-class Op(NamedTuple):
-    name: str
-    out: Any
-    args: list[Any]
-    kwargs: dict[str, Any]
 
 
 class Writes:
@@ -37,11 +35,9 @@ class Writes:
 
     def note(self, tensor: Tensor, indices: Any = None) -> None:
         """Only the rows that `indices` names, so that a replay buffer is never copied whole."""
-        index = (
-            ...
-            if indices is None
-            else (*(slice(None) if i is None else i.clone() for i in indices),)
-        )
+        index: Any = ...
+        if indices and not any(i is not None and i.dtype == torch.bool for i in indices):
+            index = (*(slice(None) if i is None else i.clone() for i in indices),)
         self.old.append(tensor.data[index].clone())
         self.places.append((tensor.data, index))
 
@@ -57,8 +53,10 @@ class Writes:
 
 
 class Recording(TorchDispatchMode):
-    def __init__(self) -> None:
+    def __init__(self, numbers: Iterator[int] | None = None) -> None:
+        """`numbers` are those that its buffers get."""
         super().__init__()
+        self.numbers = numbers or count()
         self.ops: list[Op] = []
         self.buffers: dict[int, Buffer] = {}
         self.storages: list[Any] = []  # by buffer number; held, so that no address is used twice
@@ -66,7 +64,9 @@ class Recording(TorchDispatchMode):
         self.choices: list[Tensor] = []  # each in which it found the largest of the last axis
         self.returned: Any = None
         self.result: list[Any] | None = None  # a copy of that, which a replay overwrites
-        self._places: set[int] = set()
+        self.draws = False  # whether it draws from the default stream
+        self._places: set[int] = set()  # of its result and its numbers
+        self._verdict: Tensor | None = None  # of the last check by torch.distributions
         self.problem: str | None = None
 
     @classmethod
@@ -77,6 +77,9 @@ class Recording(TorchDispatchMode):
         kwargs, name = kwargs or {}, op._schema.name.removeprefix("aten::")
         if op is aten.lift_fresh.default:
             self._literal(args[0])
+        if spelt_out := as_shorthand(op) or in_plain_ops(op, args, kwargs):
+            with torch._C.DisableTorchFunction(), self:
+                return spelt_out(*args, **kwargs)
         if op.is_view or name in _ONLY_VIEWS or self.problem:
             return op(*args, **kwargs)
         with torch._C.DisableTorchFunction():
@@ -87,16 +90,21 @@ class Recording(TorchDispatchMode):
                     f"it reshapes a tensor in place ({name})" if inputs[0].buffer.external else None
                 )
                 return op(*args, **kwargs)
-            if op._schema.is_mutable and isinstance(inputs[0], Ref) and inputs[0].buffer.external:
-                self.writes.note(args[0], args[1] if "index_put" in name else None)
+            for tensor in written_by(op, args, kwargs):
+                if not self.problem and self._refs(tensor, external=True).buffer.external:
+                    self.writes.note(tensor, args[1] if "index_put" in name else None)
             result = op(*args, **kwargs)
             if name in _CHOICES and len(args) > 1 and isinstance(args[1], int):
                 self.choices.append(args[0].detach().movedim(args[1], -1) * _CHOICES[name])
-            if name == "_local_scalar_dense":
+            if name == "_is_all_true":
+                self._verdict = result
+            elif name == "_local_scalar_dense" and args[0] is self._verdict and result:
+                name, result = "_assert_async", True  # torch raises an error unless it is true
+            elif name == "_local_scalar_dense":
                 self.problem = (
                     f"it reads a tensor on the host{_place()}, as .item() or an `if` does"
                 )
-            self.ops.append(Op(name, self._refs(result, external=False), inputs, options))
+            self.ops.append(Op(name, self._refs(result, external=False), inputs, options, op))
         return result
 
     def _literal(self, tensor: Tensor) -> None:
@@ -116,18 +124,27 @@ class Recording(TorchDispatchMode):
             self.problem = "it uses a tensor that isn't a dense one on the CPU"
             return None
         storage = value.untyped_storage()
-        if (buffer := self.buffers.get(storage._cdata)) is None:
-            size = storage.nbytes() // value.element_size()
-            buffer = Buffer(len(self.storages), value.dtype, size, external)
+        size, buffer = storage.nbytes() // value.element_size(), self.buffers.get(storage._cdata)
+        if buffer is None or (size and not buffer.size and not buffer.external):
+            buffer = Buffer(next(self.numbers), value.dtype, size, external and not buffer)
             self.buffers[storage._cdata] = buffer
             self.storages.append(storage)
         if buffer.dtype != value.dtype:
             self.problem = "it views a tensor as another dtype"
+        elif buffer.size != size:
+            self.problem = "it resizes a tensor"
         return Ref(buffer, int(value.storage_offset()), tuple(value.shape), value.stride())
 
+    def _own(self, tensor: Tensor) -> Any:
+        self._places.add(tensor.untyped_storage()._cdata)
+        return self._refs(tensor, external=True)
+
     def finish(self) -> None:
+        if not self.problem:
+            self.ops = with_numbers_as_data(self.ops, self._own)
         externals = [self.storages[b.number] for b in self.buffers.values() if b.external]
         self.storages, self.addresses = externals, [storage.data_ptr() for storage in externals]
+        self.draws = DEFAULT.counter.data_ptr() in self.addresses
         spans = sorted((s.data_ptr(), s.data_ptr() + s.nbytes()) for s in externals if s.nbytes())
         if any(start < end for (_, end), (start, _) in pairwise(spans)):
             self.problem = "two of its tensors share memory through NumPy"
@@ -136,11 +153,13 @@ class Recording(TorchDispatchMode):
         """All float32 memory outside the function that it uses."""
         externals = [buffer for buffer in self.buffers.values() if buffer.external]
         pairs = zip(externals, self.storages, strict=True)
-        return [torch.empty(0).set_(storage) for b, storage in pairs if b.dtype == torch.float32]
+        found = (s for b, s in pairs if b.dtype == torch.float32 and s._cdata not in self._places)
+        return [torch.empty(0).set_(storage) for storage in found]
 
     def used(self) -> list[Any]:
-        """The storages from outside the function, but for those that hold its result."""
-        return [storage for storage in self.storages if storage._cdata not in self._places]
+        """The storages from outside the function, but for its own and the default stream's."""
+        ours = {*self._places, DEFAULT.counter.untyped_storage()._cdata}
+        return [storage for storage in self.storages if storage._cdata not in ours]
 
     def keep(self, returned: Any) -> None:
         """Copy what the function returned to where a replay can leave it too."""
@@ -158,7 +177,7 @@ class Recording(TorchDispatchMode):
                 raise Unsupported("it returns a tensor that has a gradient, or that it didn't make")
             with _disable_current_modes():
                 place = torch.zeros_like(tensor)
-            self._places.add(place.untyped_storage()._cdata)
+            self._own(place)
         return place.copy_(tensor)
 
 
@@ -166,8 +185,8 @@ def _place() -> str:
     return f" ({line})" if (line := users_line(traceback.walk_stack(None))) else ""
 
 
-class _HostReads(TorchFunctionMode):
-    """These never reach the dispatcher."""
+class _Functions(TorchFunctionMode):
+    """Sees what never reaches the dispatcher, or reaches it too late."""
 
     def __init__(self, recording: Recording) -> None:
         super().__init__()
@@ -178,13 +197,15 @@ class _HostReads(TorchFunctionMode):
     ) -> Any:
         if (name := getattr(function, "__name__", "")) in HOST_READS:
             self.recording.problem = f"it reads a tensor on the host{_place()}, with .{name}()"
-        return function(*args, **(kwargs or {}))
+        return SUBSTITUTES.get(function, function)(*args, **(kwargs or {}))
 
 
 def record(function: Callable[[], Any], call: Callable[..., Any] | None = None) -> Recording:
     """`call`, if given, is what calls the function."""
     recording = Recording()
-    with _HostReads(recording), recording:
+    DEFAULT.load()
+    with sdpa_kernel(SDPBackend.MATH), _Functions(recording), recording:
         recording.keep(call(function) if call else function())
+        DEFAULT.catch_up()
     recording.finish()
     return recording

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 # SplitMix64's constants (Steele, Lea and Flood, 2014), as signed integers.
-_GAMMA = 0x9E3779B97F4A7C15 - 2**64
+GAMMA = 0x9E3779B97F4A7C15 - 2**64
 _MIXERS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64))
 
 
@@ -50,9 +50,10 @@ class Random:
     def __init__(self, seed: int, device: torch.device | None = None) -> None:
         self.counter = torch.tensor(seed, device=device)
 
-    def _bits(self, shape: tuple[int, ...], count: int) -> Tensor:
+    def bits(self, shape: tuple[int, ...], count: int) -> Tensor:
+        """Integers from 0 to 2^count - 1."""
         size = math.prod(shape)
-        x = (self.counter + torch.arange(size, device=self.counter.device)) * _GAMMA
+        x = (self.counter + torch.arange(size, device=self.counter.device)) * GAMMA
         self.counter.add_(size)
         for shift, multiplier in _MIXERS:
             x = (x ^ _top_bits(x, 64 - shift)) * multiplier
@@ -60,11 +61,11 @@ class Random:
 
     def uniform(self, *shape: int) -> Tensor:
         """Strictly between 0 and 1."""
-        return (self._bits(shape, 23).int() + 0.5) * 2.0**-23
+        return (self.bits(shape, 23).int() + 0.5) * 2.0**-23
 
     def integers(self, high: int | Tensor, *shape: int) -> Tensor:
         """From 0 to high - 1, for a `high` below 2³¹."""
-        return (self._bits(shape, 32) * high) >> 32
+        return (self.bits(shape, 32) * high) >> 32
 
     def normal(self, *shape: int) -> Tensor:
         radius, angle = self.uniform(2, *shape)  # Box-Muller

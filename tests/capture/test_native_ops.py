@@ -6,10 +6,12 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
+from capture.replaying import check, with_gradients
 
 from rlexp.capture import native
 from rlexp.capture.codegen import module, tiling
 from rlexp.capture.lowering import LOWERINGS
+from rlexp.capture.lowering.composites import COMPOSITES
 from rlexp.capture.lowering.pointwise import COMPARISONS, POINTWISE
 from rlexp.capture.native import Program
 from rlexp.capture.recorder import record
@@ -27,48 +29,6 @@ def scrambled(rng, *shape):
     return stored[(slice(None, None, step),) * len(shape)].permute(
         *map(order.index, range(len(shape)))
     )
-
-
-def check(function, *inputs, atol=1e-5):
-    """Record on other values than are replayed, so nothing can be baked in."""
-    expected = function(*inputs)
-    expected = [*expected] if isinstance(expected, tuple | list) else [expected]
-    outputs = [torch.empty_like(value) for value in expected]
-    real = [x.detach().clone() for x in inputs]
-
-    def body():
-        results = function(*inputs)
-        for output, value in zip(
-            outputs, results if isinstance(results, tuple | list) else [results], strict=True
-        ):
-            output.copy_(value.detach())
-
-    for x in inputs:
-        if x.is_floating_point():
-            x.data.fill_(1)
-    recording = record(body)
-    assert recording.problem is None
-    for x, value in zip(inputs, real, strict=True):
-        x.data.copy_(value)
-    for output in outputs:
-        output.zero_()
-    Program(recording, threads=1).run(1, None)
-    for output, value in zip(outputs, expected, strict=True):
-        torch.testing.assert_close(output, value.detach(), rtol=2e-5, atol=atol, equal_nan=True)
-    return recording
-
-
-def with_gradients(function):
-    def both(*inputs):
-        inputs = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
-        result = function(*inputs)
-        weights = torch.arange(result.numel()).view(result.shape).sin()
-        floats = [x for x in inputs if x.requires_grad]
-        return result, *torch.autograd.grad(
-            (result * weights).sum(), floats, materialize_grads=True
-        )
-
-    return both
 
 
 def trials(name):
@@ -184,7 +144,7 @@ def test_nan_and_infinity_spread_as_in_torch(function):
 
 @pytest.mark.parametrize(
     ("function", "low", "high"),
-    [(torch.exp, -80, 88), (torch.tanh, -12, 12), (torch.log, 1e-30, 9)],
+    [(torch.exp, -80, 88), (torch.tanh, -12, 12), (torch.log, 1e-30, 9), (torch.erf, -5, 5)],
 )
 def test_elementary_functions_are_accurate_to_a_few_ulps(function, low, high):
     x = torch.cat([torch.linspace(low, high, 20_000), torch.logspace(-20, 0, 500)])
@@ -334,7 +294,7 @@ def test_it_compiles_for_other_cpus(cpu):
 
 
 def test_every_table_entry_names_a_real_op():
-    names = {*LOWERINGS, *POINTWISE, *COMPARISONS} - {"literal"}
+    names = {*LOWERINGS, *POINTWISE, *COMPARISONS, *COMPOSITES} - {"literal"}
     assert [name for name in names if not hasattr(torch.ops.aten, name)] == []
 
 
@@ -357,3 +317,16 @@ def test_threads_change_no_bit_of_the_result(monkeypatch, threads):
         results.append([total.clone() for total in totals])
     assert max(map(len, program.stages)) == threads
     assert all(map(torch.equal, *results))
+
+
+def test_recordings_that_differ_in_their_numbers_share_their_code():
+    def run(rate, limit):
+        x = torch.tensor([1.0, 8.0])
+        recording = record(lambda: x.lerp_((x * rate + limit).clamp(max=2 * limit), rate) * 1)
+        recording.writes.undo()
+        (program := Program(recording, threads=1)).run(1, None)
+        return program.key, x.tolist()
+
+    (key, first), (same_key, second) = run(0.25, 2), run(0.125, 3)
+    assert key == same_key
+    assert (first, second) == ([1.3125, 7.0], [1.265625, 7.5])

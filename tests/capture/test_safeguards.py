@@ -75,13 +75,16 @@ UNREPLAYABLE = {
     "python_random": (lambda self: self.x.add_(random.random() < 0.1), "random.random"),
     "numpy_random": (lambda self: self.x.add_(int(np.random.rand() < 0.1)), "np.random.rand"),  # noqa: NPY002
     "own_generator": (lambda self: self.x.add_(int(self.rng.random() < 0.1)), "rng"),
-    "torch_random": (lambda self: self.x.add_(torch.rand(3)), "rand"),
+    "torch_random": (
+        lambda self: self.x.add_(torch.rand(3, generator=torch.default_generator)),
+        "generator",
+    ),
     "counter": (counter, "count"),
     "global_counter": (global_counter, "CALLS"),
     "rebinding": (rebinding, "self.x"),
     "vector_to_parameters": (vector_to_parameters, "layer"),
     "assign": (assigning, "layer"),
-    "missing_op": (lambda self: self.x.add_(self.x.erf()), "erf"),
+    "missing_op": (lambda self: self.x.add_(self.x.cummax(0)[0]), "cummax"),
     "mask": (lambda self: self.x.add_(self.x[self.x < 9].sum()), "mask"),
     "half": (lambda self: self.x.add_(self.x.half().sin()), "float16"),
 }

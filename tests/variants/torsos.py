@@ -14,7 +14,7 @@ WIDTH = 32
 CASES = {}
 
 
-def case(name, middle=lambda self, h: self.part(h), part=lambda self: nn.Identity(), native=False):
+def case(name, middle=lambda self, h: self.part(h), part=lambda self: nn.Identity(), native=True):
     """Two layers, with `middle` between them. `part` makes what that needs."""
 
     class Torso(nn.Module):
@@ -38,9 +38,9 @@ def tokens(h):
     return h.view(-1, 4, 8)
 
 
-case("Plain", native=True)
-case("LayerNorm", part=lambda _: nn.LayerNorm(WIDTH), native=True)
-case("RMSNorm", part=lambda _: nn.RMSNorm(WIDTH), native=True)
+case("Plain")
+case("LayerNorm", part=lambda _: nn.LayerNorm(WIDTH))
+case("RMSNorm", part=lambda _: nn.RMSNorm(WIDTH))
 case("GroupNorm", part=lambda _: nn.GroupNorm(4, WIDTH))
 case("BatchNorm", part=lambda _: nn.BatchNorm1d(WIDTH))
 case("Dropout", part=lambda _: nn.Dropout(0.1))
@@ -49,19 +49,19 @@ case("Mish", part=lambda _: nn.Mish())
 case("UnitLength", lambda _, h: F.normalize(h))
 case("Standardised", lambda _, h: (h - h.mean(1, True)) / (h.std(1, keepdim=True) + 1e-5))
 case("Spectral", unchanged, lambda self: parametrizations.spectral_norm(self.last))
-case("SpectralByHook", unchanged, lambda self: nn.utils.spectral_norm(self.last))
+case("SpectralByHook", unchanged, lambda self: nn.utils.spectral_norm(self.last), native=False)
 case("WeightNorm", unchanged, lambda self: parametrizations.weight_norm(self.last))
-case("WeightNormByHook", unchanged, lambda self: nn.utils.weight_norm(self.last))
-case("Tied", lambda self, h: self.last(h).tanh() + F.linear(h, self.last.weight.t()), native=True)
-case("Frozen", unchanged, lambda self: self.first.requires_grad_(False), native=True)
-case("Unused", unchanged, lambda _: nn.Linear(2, 2), native=True)
-case("WeightView", lambda self, h: h / self.last.weight.view(-1).abs().mean(), native=True)
+case("WeightNormByHook", unchanged, lambda self: nn.utils.weight_norm(self.last), native=False)
+case("Tied", lambda self, h: self.last(h).tanh() + F.linear(h, self.last.weight.t()))
+case("Frozen", unchanged, lambda self: self.first.requires_grad_(False))
+case("Unused", unchanged, lambda _: nn.Linear(2, 2))
+case("WeightView", lambda self, h: h / self.last.weight.view(-1).abs().mean())
 case("Noise", lambda self, h: h + 0.01 * torch.randn_like(h) if self.training else h)
-case("Density", lambda _, h: h + Normal(h, 1.0, False).log_prob(h * 0), native=True)
+case("Density", lambda _, h: h + Normal(h, 1.0, False).log_prob(h * 0))
 case("CheckedDensity", lambda _, h: h + Normal(h, 1.0).log_prob(h * 0))
 case("Double", unchanged, lambda self: self.double() and None)
-case("DoubleInside", lambda _, h: (h.double().exp() / 3).float(), native=True)
-case("GRU", lambda self, h: self.part(h, self.part(h)), lambda _: nn.GRUCell(32, 32), native=True)
+case("DoubleInside", lambda _, h: (h.double().exp() / 3).float())
+case("GRU", lambda self, h: self.part(h, self.part(h)), lambda _: nn.GRUCell(32, 32))
 case(
     "LSTM",
     lambda self, h: self.part(tokens(h))[0].flatten(1),
@@ -73,31 +73,27 @@ case(
 )
 case("TopK", lambda _, h: torch.zeros_like(h).scatter(1, *reversed(h.topk(8, 1))))
 case("Sorted", lambda _, h: h.view(-1, 16, 2).sort(-1).values.flatten(1))
-case("Cumulative", lambda _, h: h.softmax(1).cumsum(1), native=True)
-case("Checkpointed", lambda self, h: checkpoint(self.last, h, use_reentrant=False), native=True)
+case("Cumulative", lambda _, h: h.softmax(1).cumsum(1))
+case("Checkpointed", lambda self, h: checkpoint(self.last, h, use_reentrant=False))
 case(
     "Conv2d",
     lambda self, h: self.part(h.view(-1, 2, 4, 4)).flatten(1),
     lambda _: nn.Conv2d(2, 2, 3, padding=1),
-    native=True,
 )
 case(
     "Gathered",
     lambda self, h: h.gather(1, self.part.expand(len(h), -1)) + h[:, self.part],
     lambda _: torch.randint(WIDTH, (WIDTH,)),
-    native=True,
 )
 case(
     "Fourier",
     lambda self, h: torch.cat([(h @ self.part).sin(), (h @ self.part).cos()], 1),
     lambda _: torch.randn(WIDTH, WIDTH // 2),
-    native=True,
 )
 case(
     "Einsum",
     lambda self, h: torch.einsum("bki,kij->bkj", tokens(h), self.part).flatten(1),
     lambda _: nn.Parameter(0.3 * torch.randn(4, 8, 8)),
-    native=True,
 )
 case(
     "Attention",
@@ -166,14 +162,20 @@ def with_backward(rule):
     return lambda _, h: Custom.apply(h)
 
 
-case("OwnAttention", attend, lambda _: nn.Linear(8, 24), native=True)
-case("ClampedInPlace", clamp_in_place, native=True)
-case("ClampedByAssigning", clamp_by_assigning)
-case("Views", write_through_views, native=True)
-case("Hooks", unchanged, add_hooks, native=True)
-case("RunningMean", centre_in_place, lambda _: torch.zeros(WIDTH), native=True)
-case("RunningMeanByAssigning", centre_by_assigning, lambda _: torch.zeros(WIDTH))
-case("FadingArray", fade, lambda _: np.ones(WIDTH, np.float32))
-case("OwnBackward", with_backward(lambda g, x: g * (x.abs() < 0.5)), native=True)
-case("BranchInBackward", with_backward(lambda g, _: -g if g.abs().max() > 0.02 else g))
-case("NumPyInBackward", with_backward(lambda g, _: -g if np.abs(g.numpy()).max() > 0.02 else g))
+case("OwnAttention", attend, lambda _: nn.Linear(8, 24))
+case("ClampedInPlace", clamp_in_place)
+case("ClampedByAssigning", clamp_by_assigning, native=False)
+case("Views", write_through_views)
+case("Hooks", unchanged, add_hooks)
+case("RunningMean", centre_in_place, lambda _: torch.zeros(WIDTH))
+case("RunningMeanByAssigning", centre_by_assigning, lambda _: torch.zeros(WIDTH), native=False)
+case("FadingArray", fade, lambda _: np.ones(WIDTH, np.float32), native=False)
+case("OwnBackward", with_backward(lambda g, x: g * (x.abs() < 0.5)))
+case(
+    "BranchInBackward", with_backward(lambda g, _: -g if g.abs().max() > 0.02 else g), native=False
+)
+case(
+    "NumPyInBackward",
+    with_backward(lambda g, _: -g if np.abs(g.numpy()).max() > 0.02 else g),
+    native=False,
+)

@@ -14,6 +14,8 @@ _TYPES = {
     torch.float64: "double",
     torch.int64: "i64",
     torch.int32: "i32",
+    torch.int16: "i16",
+    torch.int8: "i8",
     torch.uint8: "i8",
     torch.bool: "i1",
 }
@@ -31,6 +33,7 @@ _INSTRUCTIONS = {
     "eq": ("fcmp oeq", "icmp eq", "icmp eq", "icmp eq"),
     "ne": ("fcmp une", "icmp ne", "icmp ne", "icmp ne"),
     "sum of lanes": ("fadd", "add", "add", "or"),
+    "prod of lanes": ("fmul", "mul", "mul", "and"),
     "max of lanes": ("fmax", "smax", "umax", "or"),
     "min of lanes": ("fmin", "smin", "umin", "and"),
 }
@@ -63,8 +66,8 @@ def constant(number: Any, dtype: torch.dtype = torch.int64) -> Value:
 
 
 def identity(reduction: str, dtype: torch.dtype) -> Value:
-    if reduction == "sum" or dtype == torch.bool:
-        return constant(reduction == "min", dtype)
+    if reduction in ("sum", "prod") or dtype == torch.bool:
+        return constant(reduction in ("min", "prod"), dtype)
     if dtype.is_floating_point:
         return constant(math.inf if reduction == "min" else -math.inf, dtype)
     return constant(torch.iinfo(dtype).max if reduction == "min" else torch.iinfo(dtype).min, dtype)
@@ -182,7 +185,7 @@ class Emitter:
             ahead = self.binary("lt", *((right, left) if op == "max" else (left, right)))
             return self.select(self.binary("ne", left, left), left, self.select(ahead, left, right))
         left, right = self._widened([left, right])
-        instruction = _instruction("add" if op == "sum" else op, left.dtype)
+        instruction = _instruction({"sum": "add", "prod": "mul"}.get(op, op), left.dtype)
         if left.dtype == torch.float32 and instruction in ("fadd", "fsub", "fmul"):
             instruction += " contract"  # allows fused multiply-add
         dtype = torch.bool if "cmp" in instruction else left.dtype
@@ -203,13 +206,22 @@ class Emitter:
         args = self._widened(operands)
         return self.call(f"{name}.{args[0].suffix}", args[0], *args)
 
+    def c_function(self, name: str, *operands: Value) -> Value:
+        self.declarations.add(f"declare double @{name}({', '.join('double' for _ in operands)})")
+        width, results = max(operand.width for operand in operands), []
+        for lane in range(width):
+            args = ", ".join([str(self.lane(operand, lane)) for operand in operands])
+            results.append(self.emit(f"call double @{name}({args})", torch.float64))
+        return self.vector(results, width)
+
     def across_lanes(self, reduction: str, value: Value) -> Value:
         if value.width == 1:
             return value
         name = _instruction(f"{reduction} of lanes", value.dtype)
         intrinsic, scalar = f"vector.reduce.{name}.{value.suffix}", value._replace(width=1)
-        if name == "fadd":
-            return self.call(intrinsic, scalar, constant(-0.0, value.dtype), value, flags="reassoc")
+        if name in ("fadd", "fmul"):
+            start = constant(-0.0 if name == "fadd" else 1, value.dtype)
+            return self.call(intrinsic, scalar, start, value, flags="reassoc")
         result = self.call(intrinsic, scalar, value)
         if value.dtype.is_floating_point:  # fmax and fmin skip a NaN, and in torch it wins
             any_nan = self.across_lanes("max", self.binary("ne", value, value))

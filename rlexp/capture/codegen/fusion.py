@@ -29,7 +29,7 @@ class Kernel:
             self.reads[buffer].append(read)
         self.writes[statement.out.buffer].append(statement.write)
         self.accesses |= {touch.access for touch in (*statement.reads, statement.write)}
-        self.reduced = _reduced_axes(statement) or self.reduced
+        self.reduced = statement.reduced or self.reduced
         self.statements.append(statement)
 
     def dependences(self, statement: Statement) -> list[tuple[Touch, Touch]]:
@@ -45,7 +45,7 @@ class Kernel:
             return False
         if self.product:  # its tiles suit only what follows straight from the product
             return not (statement.reduce or statement.index) and bool(self.dependences(statement))
-        return not statement.reduce or self.reduced in (None, _reduced_axes(statement))
+        return not statement.reduce or self.reduced in (None, statement.reduced)
 
     def shares_data_with(self, statement: Statement) -> bool:
         return not self.sizes or any(
@@ -55,16 +55,11 @@ class Kernel:
         )
 
 
-def _reduced_axes(statement: Statement) -> tuple[bool, ...] | None:
-    strides = statement.access(statement.out).strides
-    return tuple(stride == 0 for stride in strides) if statement.reduce else None
-
-
 def _without_dead(statements: list[Statement]) -> list[Statement]:
     needed: set[Buffer] = set()
     alive = []
     for statement in reversed(statements):
-        if statement.out.buffer.external or statement.out.buffer in needed:
+        if statement.is_check or statement.out.buffer.external or statement.out.buffer in needed:
             needed.update(read.ref.buffer for read in statement.reads)
             alive.append(statement)
     return alive[::-1]

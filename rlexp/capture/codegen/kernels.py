@@ -9,7 +9,7 @@ import torch
 
 from rlexp.capture.codegen.emitter import Emitter, Value, constant, identity, powers_of_two
 from rlexp.capture.codegen.fusion import Kernel
-from rlexp.capture.ir import Access, Buffer, Expr, Statement
+from rlexp.capture.ir import Access, Buffer, Expr, Statement, contiguous
 
 _UNROLL = 4  # vectors at a time in a light loop, which hides the latency of each
 PART = Value("%part", torch.int64)  # which thread this is
@@ -43,6 +43,7 @@ class KernelWriter(Emitter):
         super().__init__()
         self.kernel, self.stored, self.lanes = kernel, stored, lanes
         self.sizes = list(kernel.sizes)
+        self.scans = any(statement.scan is not None for statement in kernel.statements)
         self.parameters: dict[Buffer, tuple[str, int]] = {}  # a name, and the offset it points at
         self.valid = self.variable(constant(True, torch.bool))
 
@@ -89,7 +90,10 @@ class KernelWriter(Emitter):
         order = sorted(
             range(len(self.sizes)), key=lambda i: -sum(abs(a.strides[i]) for a in accesses)
         )
-        axes = merge_axes(self.sizes, order, accesses)
+        # This walk keeps an axis that is reduced from being folded into one that isn't.
+        walk = contiguous(None, [1 if r else n for r, n in zip(reduced, self.sizes, strict=True)])
+        apart = Access(None, 0, walk.strides_over(self.sizes))
+        axes = merge_axes(self.sizes, order, [*accesses, apart] if self.scans else accesses)
         if not axes:
             return self.body(Point({}, -1, 1))
         work = sum(len(statement.nodes) for statement in self.kernel.statements)
@@ -99,7 +103,10 @@ class KernelWriter(Emitter):
             vectors = -(-self.sizes[axis] // self.lanes)
             return (vectors * work / 2 + 8 * reduced[axis]) / self.sizes[axis] + 1.5 * gathers[axis]
 
-        axis = min(reversed(axes), key=cost)
+        across = [axis for axis in axes if not (self.scans and reduced[axis])]
+        if not across:
+            return self._finish(Point({}, -1, 1), axes)
+        axis = min(reversed(across), key=cost)
         light = not gathers[axis] and work <= (32 if self.kernel.reduced else 8)
         width = self.lanes * (_UNROLL if light else 1)
         outer = [i for i in axes if i != axis and not reduced[i]]
@@ -114,11 +121,16 @@ class KernelWriter(Emitter):
 
     def _keep_lanes(self, point: Point, inner: list[int], tile: int) -> None:
         for start, width in self.tiles(self.sizes[point.axis], tile, bool(inner)):
-            totals, here = self._totals(width), point.at({point.axis: start}, width)
-            with self.loops(here, inner) as inside:
-                self.body(inside, totals)
-            for statement, total in totals.items():
-                self.write(statement.access(statement.out), here, self.current(total))
+            self._finish(point.at({point.axis: start}, width), inner)
+
+    def _finish(self, point: Point, inner: list[int]) -> None:
+        """All of the work on these lanes."""
+        totals = self._totals(point.width)
+        with self.loops(point, inner) as inside:
+            self.body(inside, totals)
+        for statement, total in totals.items():
+            if statement.scan is None:
+                self.write(statement.access(statement.out), point, self.current(total))
 
     def _reduce_lanes(self, point: Point, inner: list[int], tile: int) -> None:
         size = self.sizes[point.axis]
@@ -143,6 +155,8 @@ class KernelWriter(Emitter):
             if statement.reduce:
                 total = totals[statement]
                 self.assign(total, self.binary(statement.reduce, self.current(total), value))
+                if statement.scan is not None:
+                    self.write(access, point, self.current(total))
             elif statement.index:
                 index = self._evaluate(statement.index, statement, point, registers, done)
                 self.write(access, point, value, index, statement.accumulate)
@@ -171,6 +185,8 @@ class KernelWriter(Emitter):
                 value = self.select(*args)
             case "call":
                 value = self.function(node.data, *args)
+            case "c":
+                value = self.c_function(node.data, *args)
             case "require":
                 everywhere = self.across_lanes("min", value := args[0])
                 self.assign(self.valid, self.binary("and", self.current(self.valid), everywhere))

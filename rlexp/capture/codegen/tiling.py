@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from math import prod
 
-import torch
-
 from rlexp.capture.codegen.emitter import Value, constant
 from rlexp.capture.codegen.fusion import Kernel
 from rlexp.capture.codegen.kernels import PART, KernelWriter, Point, merge_axes
@@ -23,9 +21,10 @@ class ProductWriter(KernelWriter):
     def __init__(
         self, kernel: Kernel, stored: Collection[Buffer], lanes: int, registers: int, threads: int
     ) -> None:
-        super().__init__(kernel, stored, lanes)
         assert kernel.product
         left, right, depth = kernel.product
+        self.dtype, lanes = left.dtype, lanes * 4 // left.dtype.itemsize
+        super().__init__(kernel, stored, lanes)
         kept = len(self.sizes)
         operands = [kernel.statements[0].access(ref, depth) for ref in (left, right)]
         others = self.memory_accesses()
@@ -92,7 +91,7 @@ class ProductWriter(KernelWriter):
                 yield step
 
     def _tile(self, panel: Access | None, lines: list[Point], padded: int) -> None:
-        totals = [self.variable(self.splat(constant(0, torch.float32), padded)) for _ in lines]
+        totals = [self.variable(self.splat(constant(0, self.dtype), padded)) for _ in lines]
         for step in self._steps():
             here = lines[0].at(step.indices)
             if panel:
@@ -115,10 +114,10 @@ class ProductWriter(KernelWriter):
         for axis in reversed(self.depth):
             strides[axis], size = size, size * self.sizes[axis]
         strides[strip.axis] = 1
-        buffer = Buffer(-id(self), torch.float32, size * self.threads, external=False)
+        buffer = Buffer(-id(self), self.dtype, size * self.threads, external=False)
         self.stored = {*self.stored, buffer}
         panel, (*outer, last) = Access(buffer, 0, (*strides, size)), self.depth
-        crosswise = self.vectors.strides[last] == 1 and strip.width == padded
+        crosswise = self.vectors.strides[last] == 1 and strip.width == padded >= 4
         with self.loops(strip, outer) as point:
             for start, count in self.tiles(self.sizes[last], 4 if crosswise else 1):
                 lines = [point.at({last: self.index(start, i)}) for i in range(count)]

@@ -1,38 +1,60 @@
-"""Turns each recorded ATen op into statements. Compound ops are written with the simple ones."""
+"""Turns each recorded ATen op into statements. One that has no lowering is taken apart."""
 
 import inspect
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import torch
 
-from rlexp.capture.ir import Graph, Ref, Statement, Unsupported, as_expr
+from rlexp.capture.ir import Graph, Op, Ref, Statement, Unsupported, as_expr
 
 # Importing these fills the table.
 from rlexp.capture.lowering import data, indexing, losses, products, reductions  # noqa: F401
+from rlexp.capture.lowering.decomposing import decompositions
 from rlexp.capture.lowering.pointwise import COMPARISONS, POINTWISE
 from rlexp.capture.lowering.table import LOWERINGS, Lowering
-from rlexp.capture.recorder import Op, Recording
+from rlexp.capture.recorder import Recording
 
-DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool)
+_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+DTYPES = (torch.float32, torch.float64, *_INTEGERS, torch.bool)
 
 
 def lower(recording: Recording) -> list[Statement]:
+    graph = Graph(count(1 + max((b.number for b in recording.buffers.values()), default=0)))
+    _lower_all(graph, recording, within=())
+    return graph.statements
+
+
+def _lower_all(graph: Graph, recording: Recording, within: tuple[Any, ...]) -> None:
+    """`within` are the ops that the recording is a part of."""
     for buffer in recording.buffers.values():
         if buffer.dtype not in DTYPES:
             raise Unsupported(f"it uses {buffer.dtype}")
-    graph = Graph(len(recording.buffers))
     for op in recording.ops:
-        name = op.name if op.name.endswith("__") else op.name.removesuffix("_")
-        if "out" in op.kwargs:
-            raise Unsupported(f"it calls {name} with out=")
-        if name in POINTWISE or name in COMPARISONS:
-            _pointwise(graph, name, op)
-        elif name in LOWERINGS:
-            _call(name, LOWERINGS[name], graph, op.out, *op.args, **op.kwargs)
-        else:
-            raise Unsupported(f"there is no native version of torch's {name}")
-    return graph.statements
+        start = len(graph.statements)
+        try:
+            _lower_directly(graph, op)
+        except Unsupported:
+            for parts in decompositions(op, graph.numbers) if within.count(op.overload) < 2 else ():
+                del graph.statements[start:]
+                with suppress(Unsupported):
+                    _lower_all(graph, parts, (*within, op.overload))
+                    break
+            else:
+                raise
+
+
+def _lower_directly(graph: Graph, op: Op) -> None:
+    name = op.name if op.name.endswith("__") else op.name.removesuffix("_")
+    op = op._replace(kwargs={key: value for key, value in op.kwargs.items() if key != "out"})
+    if name in POINTWISE or name in COMPARISONS:
+        _pointwise(graph, name, op)
+    elif name in LOWERINGS:
+        _call(name, LOWERINGS[name], graph, op.out, *op.args, **op.kwargs)
+    else:
+        raise Unsupported(f"there is no native version of torch's {name}")
 
 
 def _call(name: str, function: Lowering, /, *args: Any, **kwargs: Any) -> Any:

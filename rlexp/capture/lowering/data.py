@@ -17,11 +17,12 @@ from rlexp.capture.lowering.table import lowers
 
 for _names, _value in {
     ("zero", "zeros", "zeros_like", "new_zeros", "empty", "empty_like", "new_empty"): 0,
-    ("empty_strided", "new_empty_strided"): 0,
+    ("empty_strided", "new_empty_strided", "empty_permuted"): 0,
     ("ones", "ones_like", "new_ones"): 1,
 }.items():
     lowers(*_names)(lambda g, out, *_, value=_value, **__: g.store(out, value))
 lowers("clone", "_to_copy", "scalar_tensor")(lambda g, out, x, **_: g.store(out, x))
+lowers("new_full")(lambda g, out, _, __, x, **___: g.store(out, x))
 lowers("copy", "fill", "full", "full_like")(lambda g, out, _, x, *__, **___: g.store(out, x))
 
 

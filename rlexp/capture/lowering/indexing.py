@@ -10,6 +10,7 @@ from rlexp.capture.ir import (
     Graph,
     Ref,
     Unsupported,
+    as_expr,
     checked,
     load,
     where,
@@ -30,8 +31,9 @@ def _indexed(x: Ref, indices: list[Ref | None]) -> tuple[Ref, Expr]:
     """x[indices], as a view that the indices don't move, and the offset that they add."""
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     first, last = min(given), max(given)
-    if len(given) <= last - first:
-        raise Unsupported("it indexes axes that aren't adjacent")
+    if len(given) <= last - first:  # they aren't adjacent, so their axes come first
+        others = (axis for axis in range(len(x.shape)) if axis not in given)
+        return _indexed(x.view(*given, *others), [*given.values()])
     shape, after = (
         np.broadcast_shapes(*(i.shape for i in given.values())),
         len(x.shape) - last - 1,
@@ -45,10 +47,12 @@ def _indexed(x: Ref, indices: list[Ref | None]) -> tuple[Ref, Expr]:
     return view, sum(offsets[1:], offsets[0])
 
 
-lowers("index")(lambda g, out, x, indices: g.store(out, load(*_indexed(x, indices))))
+lowers("index", "_unsafe_index")(
+    lambda g, out, x, indices: g.store(out, load(*_indexed(x, indices)))
+)
 
 
-@lowers("index_put", "_index_put_impl")
+@lowers("index_put", "_index_put_impl", "_unsafe_index_put")
 def _index_put(
     g: Graph, out: Ref, x: Ref, indices: Any, values: Ref, add: bool = False, _: Any = None
 ) -> None:
@@ -73,6 +77,22 @@ def _along(x: Ref, axis: int, index: Ref) -> tuple[Ref, Expr]:
 
 
 lowers("gather")(lambda g, out, x, axis, index, **_: g.store(out, load(*_along(x, axis, index))))
+
+
+@lowers("index_select")
+def _index_select(g: Graph, out: Ref, x: Ref, axis: int, index: Ref) -> None:
+    index = index if index.shape else index.view(None)
+    spread = index.view(*(0 if i == axis % len(x.shape) else None for i in range(len(x.shape))))
+    view, offset = _along(x, axis, spread)
+    g.store(out, load(view._replace(shape=out.shape), offset))
+
+
+@lowers("unfold_backward")
+def _unfold_backward(g: Graph, out: Ref, grad: Ref, _: Any, axis: int, __: int, step: int) -> None:
+    strides = (*out.narrow(axis, 0, 1, step).strides, out.strides[axis])
+    g.store(out, 0)
+    windows = Ref(out.buffer, out.offset, grad.shape, strides)
+    g.store(windows, grad, index=as_expr(0, torch.int64), accumulate=True)
 
 
 @lowers("scatter")

@@ -16,6 +16,11 @@ _ROUNDER_BITS, _SQRT_HALF_BITS = 0x4B400000, 0x3F3504F3
 _TANH_ABOVE = (1, 0.133839803, 0.00349899615, 2.06612638e-05, 1.34198236e-08)
 _TANH_BELOW = (1, 0.467173018, 0.0258902067, 0.00032910385, 7.80473009e-07)
 
+# The same for erf(x) / x on [0, 4]; relative error 2e-8.
+_ERF_ABOVE = (1.12837914, 0.193545888, 0.0531018611, 0.0038833819, 0.000284567185, 1.98678122e-06)
+_ERF_BELOW = (1, 0.504858133, 0.115350347, 0.0152073255, 0.00118558121, 3.74202313e-05)
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B₂, B₄ and so on
+
 
 def maximum(x: Expr, y: Expr) -> Expr:
     return where(x.ne(x), x, where(x > y, x, y))
@@ -57,15 +62,14 @@ def exp(x: Expr) -> Expr:
     return series * _power_of_two(n >> 1) * _power_of_two(n - (n >> 1))  # 2ⁿ alone may overflow
 
 
-def _expm1(x: Expr) -> Expr:
+def expm1(x: Expr) -> Expr:
     u = exp(x)  # the quotient corrects for how this was rounded
-    return where(u.eq(1), x, (u - 1) * (x / log(u)))
+    return where(u.eq(1), x, where(absolute(x) < 1, (u - 1) * (x / log(u)), u - 1))
 
 
 def tanh(x: Expr) -> Expr:
     if x.dtype != torch.float32:
-        grown = _expm1(2 * clamp(x, -20, 20))  # LLVM 15 has no tanh
-        return grown / (grown + 2)
+        return x.in_c("tanh")
     x = clamp(x, -9, 9)  # beyond this it rounds to ±1
     square = x * x
     return clamp(x * _polynomial(square, _TANH_ABOVE) / _polynomial(square, _TANH_BELOW), -1, 1)
@@ -92,12 +96,48 @@ def sigmoid(x: Expr) -> Expr:
     return 1 / (1 + exp(-x))
 
 
+def erf(x: Expr) -> Expr:
+    if x.dtype != torch.float32:
+        return x.in_c("erf")
+    x = clamp(x, -4, 4)  # beyond this it rounds to ±1
+    square = x * x
+    return clamp(x * _polynomial(square, _ERF_ABOVE) / _polynomial(square, _ERF_BELOW), -1, 1)
+
+
+def polygamma(order: int, x: Expr) -> Expr:
+    """Digamma or trigamma: by the recurrence up to x + 8, and from there by Stirling's series.
+    A negative x is reflected."""
+    dtype, x = x.dtype, x.to(torch.float64)
+    y = where(x < 0, 1 - x, x)
+    steps = [1 / (y + k) for k in range(8)]
+    r = 1 / (y + 8)
+    if order == 0:
+        terms = [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)]
+        value = log(y + 8) - r / 2 - r * r * _polynomial(r * r, terms) - sum(steps)
+        reflected = value - math.pi / (math.pi * x).in_c("tan")
+    else:
+        value = (
+            r + r * r / 2 + r * r * r * _polynomial(r * r, _BERNOULLI) + sum(s * s for s in steps)
+        )
+        ratio = math.pi / (math.pi * x).call("sin")
+        reflected = ratio * ratio - value
+    return where(x < 0, reflected, value).to(dtype)
+
+
 def _nonzero(divisor: Expr) -> Expr:
     return divisor if divisor.dtype.is_floating_point else checked(divisor, divisor.ne(0), 1)
 
 
+def fmod(x: Expr, y: Expr) -> Expr:
+    return x.rem(_nonzero(y))
+
+
+def truncated_divide(x: Expr, y: Expr) -> Expr:
+    return (x / y).call("trunc") if x.dtype.is_floating_point else x / _nonzero(y)
+
+
 def remainder(x: Expr, y: Expr) -> Expr:
-    rest = x.rem(_nonzero(y))
+    rest = fmod(x, y)
     return where(rest.ne(0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
 
 

@@ -1,5 +1,6 @@
 """ATen ops that work element by element, as functions of expressions."""
 
+import math
 import operator
 from collections.abc import Callable
 
@@ -13,19 +14,56 @@ def _scaled(x: Expr, alpha: Expr | None) -> Expr:
 
 
 def _power(x: Expr, exponent: Expr) -> Expr:
-    if exponent.op == "const" and exponent.data in (0, 1, 2, 3):
-        result = Expr("const", x.dtype, data=1)
-        for _ in range(int(exponent.data)):
+    one = result = Expr("const", x.dtype, data=1)
+    if exponent.op == "const" and exponent.data in range(-2, 5):
+        for _ in range(abs(int(exponent.data))):
             result = result * x
-        return result
-    if not x.dtype.is_floating_point:
-        raise Unsupported("it raises integers to a power")
-    return x.call("pow", exponent)
+        return result if exponent.data >= 0 else 1 / result
+    if exponent.op == "const" and exponent.data in (0.5, -0.5):
+        return x.call("sqrt") if exponent.data > 0 else 1 / x.call("sqrt")
+    if x.dtype.is_floating_point:
+        return x.call("pow", exponent)
+    square = x
+    for bit in range(x.dtype.itemsize * 8 - 1):  # by squaring
+        result, square = result * where((exponent >> bit & 1).eq(1), square, one), square * square
+    return where((exponent < 0) & absolute(x).ne(1), 0, result)
+
+
+def _rounding(intrinsic: str) -> Callable[[Expr], Expr]:
+    return lambda x: x.call(intrinsic) if x.dtype.is_floating_point else x
+
+
+def _round(x: Expr, decimals: Expr | None = None) -> Expr:
+    nearest = _rounding("roundeven")
+    return nearest(x * 10**decimals.data) / 10**decimals.data if decimals else nearest(x)
+
+
+def _shift_left(x: Expr, n: Expr) -> Expr:
+    bits = x.dtype.itemsize * 8
+    return where((n >= 0) & (n < bits), x << (n & (bits - 1)), 0)
+
+
+def _shift_right(x: Expr, n: Expr) -> Expr:
+    return x >> maths.clamp(n, 0, x.dtype.itemsize * 8 - 1)
+
+
+def _polygamma(order: Expr, x: Expr) -> Expr:
+    if order.data > 1:
+        raise Unsupported("there is no native version of this form of polygamma")
+    return maths.polygamma(order.data, x)
+
+
+def _in_c(name: str) -> Callable[..., Expr]:
+    return lambda x, *others: x.in_c(name, *others)
+
+
+_IN_C = ["tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"]
+_IN_C += ["erfc", "lgamma", "hypot", "exp2", "log2", "log10"]
 
 
 def _divide(x: Expr, y: Expr, rounding_mode: str | None = None) -> Expr:
     if rounding_mode == "trunc":
-        raise Unsupported("it divides with truncation")
+        return maths.truncated_divide(x, y)
     return maths.floor_divide(x, y) if rounding_mode else x / y
 
 
@@ -36,10 +74,15 @@ def _clamp(x: Expr, low: Expr | None = None, high: Expr | None = None) -> Expr:
     return x if high is None else minimum(x, high)
 
 
-def _lerp(start: Expr, end: Expr, weight: Expr) -> Expr:
-    """From the nearer end, so that a weight of 1 gives `end` exactly."""
+def _lerp(start: Expr, end: Expr, weight: Expr, near: Expr | None = None) -> Expr:
+    """From the nearer end, so that a weight of 1 gives `end` exactly. `near` says whether
+    that is the start, if it is known."""
     gap = end - start
-    return where(absolute(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
+    return where(
+        near.ne(0) if near else absolute(weight) < 0.5,
+        start + weight * gap,
+        end - gap * (1 - weight),
+    )
 
 
 def _sign(x: Expr) -> Expr:
@@ -63,6 +106,20 @@ def _softplus(x: Expr, beta: Expr | int = 1, threshold: Expr | int = 20) -> Expr
     return where(x * beta > threshold, x, maths.log1p(exp(x * beta)) / beta)
 
 
+def _gelu_gate(x: Expr, approximate: str) -> tuple[Expr, Expr]:
+    """The share of x that passes, and its slope."""
+    if approximate == "none":
+        return 0.5 + 0.5 * maths.erf(x * 0.5**0.5), exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
+    root = (2 / math.pi) ** 0.5
+    t = maths.tanh(root * (x + 0.044715 * x * x * x))
+    return 0.5 + 0.5 * t, 0.5 * root * (1 - t * t) * (1 + 3 * 0.044715 * x * x)
+
+
+def _gelu_backward(g: Expr, x: Expr, approximate: str = "none") -> Expr:
+    gate, slope = _gelu_gate(x, approximate)
+    return g * (gate + x * slope)
+
+
 def _silu_backward(g: Expr, x: Expr) -> Expr:
     s = sigmoid(x)
     return g * s * (1 + x * (1 - s))
@@ -77,6 +134,15 @@ POINTWISE: dict[str, Callable[..., Expr]] = {
     "div": _divide,
     "floor_divide": maths.floor_divide,
     "remainder": maths.remainder,
+    "fmod": maths.fmod,
+    **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
+    "round": _round,
+    **{name: _in_c(name) for name in _IN_C},
+    "erf": maths.erf,
+    "digamma": lambda x: maths.polygamma(0, x),
+    "polygamma": _polygamma,
+    "expm1": maths.expm1,
+    "copysign": lambda x, y: x.call("copysign", y),
     "neg": operator.neg,
     "abs": absolute,
     "sign": _sign,
@@ -92,6 +158,8 @@ POINTWISE: dict[str, Callable[..., Expr]] = {
     "log1p": maths.log1p,
     "maximum": maximum,
     "minimum": minimum,
+    "fmax": lambda x, y: where(x.ne(x) | (y > x), y, x),
+    "fmin": lambda x, y: where(x.ne(x) | (y < x), y, x),
     "clamp": _clamp,
     "clamp_min": lambda x, low: _clamp(x, low),
     "clamp_max": lambda x, high: _clamp(x, None, high),
@@ -104,7 +172,9 @@ POINTWISE: dict[str, Callable[..., Expr]] = {
     "logical_and": operator.and_,
     "logical_or": operator.or_,
     "logical_not": operator.invert,
-    "__rshift__": lambda x, n: x >> maths.clamp(n, 0, x.dtype.itemsize * 8 - 1),
+    "logical_xor": operator.xor,
+    **dict.fromkeys(("__lshift__", "bitwise_left_shift"), _shift_left),
+    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), _shift_right),
     "relu": lambda x: maths.clamp(x, 0),
     "threshold_backward": lambda g, x, threshold: where(x <= threshold, 0, g),
     "tanh": maths.tanh,
@@ -117,6 +187,8 @@ POINTWISE: dict[str, Callable[..., Expr]] = {
     "elu_backward": _elu_backward,
     "silu": lambda x: x * sigmoid(x),
     "silu_backward": _silu_backward,
+    "gelu": lambda x, approximate="none": x * _gelu_gate(x, approximate)[0],
+    "gelu_backward": _gelu_backward,
     "softplus": _softplus,
     "softplus_backward": lambda g, x, beta, top: where(x * beta > top, g, g * sigmoid(x * beta)),
 }

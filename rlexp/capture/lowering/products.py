@@ -13,8 +13,8 @@ def _contract(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None
     """Both operands have the axes of `out`, and then the axes to sum over."""
     rank = len(out.shape)
     depth = left.shape[rank:]
-    if 0 in depth or out.dtype != torch.float32:
-        raise Unsupported(f"it multiplies matrices that are empty or of {out.dtype}")
+    if 0 in depth:
+        raise Unsupported("it multiplies matrices that are empty")
     shape = (*out.shape, *depth)
     pairs = list(zip(left.strides_over(shape), right.strides_over(shape), strict=True))
     kept = len(out.strides_over(out.shape))
@@ -22,7 +22,7 @@ def _contract(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None
     # The tiled kernel needs an axis that only one operand moves along. A matrix times a vector
     # has one, but is quicker as row-by-row sums if the rows lie together.
     tiled = any(0 in pair for pair in outer) and not (kept == 1 and inner == [(1, 1)])
-    if inner and tiled:
+    if inner and tiled and out.dtype.is_floating_point:
         value = Expr("product", out.dtype, data=Product(left, right, depth))
     else:
         total = g.reduce("sum", load(left) * right, shape, range(rank, len(shape)))
@@ -47,7 +47,7 @@ class _Windows:
     def __init__(self, x: Ref, weight: Ref, *options: Any) -> None:
         stride, padding, dilation, transposed, _, groups = options
         if len(x.shape) != 4 or transposed or groups != 1:
-            raise Unsupported("only plain 2-D convolutions have a native version")
+            raise Unsupported("there is no native version of this form of convolution")
         self.stride, self.padding, self.dilation = (
             (v * 2)[:2] for v in (stride, padding, dilation)
         )

@@ -1,6 +1,7 @@
 """Ops that combine elements along axes."""
 
 import math
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -19,7 +20,7 @@ from rlexp.capture.ir import (
 from rlexp.capture.lowering import maths
 from rlexp.capture.lowering.table import Lowering, lowers
 
-_LONGEST_CUMSUM = 64  # it takes a statement for each position
+_LONGEST_SORT = 128  # by comparing every pair
 
 
 def _axes(x: Ref, dims: Any) -> list[int]:
@@ -44,11 +45,12 @@ def _reduction(kind: str, mean: bool = False, truth: bool = False) -> Lowering:
 
 
 lowers("sum")(_reduction("sum"))
+lowers("prod")(_reduction("prod"))
 lowers("mean")(_reduction("sum", mean=True))
 lowers("amax")(_reduction("max"))
 lowers("amin")(_reduction("min"))
 lowers("any")(_reduction("max", truth=True))
-lowers("all")(_reduction("min", truth=True))
+lowers("all", "_is_all_true")(_reduction("min", truth=True))
 
 
 def _extreme(kind: str, g: Graph, out: Any, x: Ref, dim: Any = None, keep: bool = False) -> None:
@@ -70,14 +72,41 @@ for _kind in ("max", "min"):
     lowers(f"arg{_kind}")(lambda g, out, *args, kind=_kind: _extreme(kind, g, [None, out], *args))
 
 
-@lowers("cumsum")
-def _cumsum(g: Graph, out: Ref, x: Ref, dim: int, **_: Any) -> None:
-    if not x.shape or x.shape[dim] > _LONGEST_CUMSUM:
-        raise Unsupported("it takes a long cumulative sum")
-    previous = None
-    for position in range(x.shape[dim]):  # in order, so that it never falls, even by rounding
-        term = load(x.narrow(dim, position, 1)).to(out.dtype)
-        previous = g.store(out.narrow(dim, position, 1), previous + term if previous else term)
+@lowers("_assert_async")
+def _assert(g: Graph, _: Any, holds: Ref, *__: Any) -> None:
+    g.keep(Expr("require", torch.bool, (load(holds).to(torch.bool),)), holds.shape)
+
+
+def _scan(kind: str, g: Graph, out: Ref, x: Ref, dim: int, **_: Any) -> None:
+    """In order, so that a sum of probabilities never falls, even by rounding."""
+    how = {"reduce": kind, "scan": dim % len(x.shape)} if x.shape and x.shape[dim] > 1 else {}
+    result = g.temporary(out.shape, out.dtype) if x.buffer == out.buffer else out
+    g.store(result, x, None, **how)
+    if result != out:
+        g.store(out, result)
+
+
+lowers("cumsum")(partial(_scan, "sum"))
+lowers("cumprod")(partial(_scan, "prod"))
+
+
+@lowers("sort")
+def _sort(g: Graph, out: Any, x: Ref, dim: int = -1, descending: bool = False, **_: Any) -> None:
+    """An element's place is the number of those that go before it. NaN counts as the largest."""
+    if not x.shape or x.shape[dim] > _LONGEST_SORT:
+        raise Unsupported("it sorts a scalar")
+    rank = len(x.shape)
+    order = [*(axis for axis in range(rank) if axis != dim % rank), dim % rank]
+    x, values, indices = (ref.view(*order) for ref in (x, *out))
+    own, other = load(x.with_axes([rank])), load(x.with_axes([rank - 1]))
+    low, high = (own, other) if descending else (other, own)
+    pairs = (*x.shape, x.shape[-1])
+    earlier = positions(pairs, rank).to(torch.int32) < positions(pairs, rank - 1).to(torch.int32)
+    before = where(earlier, (low <= high) | high.ne(high), ~(high <= low) & low.eq(low))
+    place = load(g.reduce("sum", before.to(torch.int32), pairs, [rank]).data.view(*range(rank)))
+    for target, value in ((values, x), (indices, positions(x.shape, rank - 1))):
+        start = target.narrow(rank - 1, 0, x.shape[-1], step=0)
+        g.store(start, value, index=place.to(torch.int64) * target.strides[-1])
 
 
 def _shifted(g: Graph, x: Ref, dim: int) -> Expr:
