@@ -27,6 +27,7 @@ _NO_EFFECT_ON_RESULTS = (
     "checkpoint.",
     "tensorboard.",
     "device.threads.",
+    "device.env_processes.",
     "eval.every.",
     "env.smoothing.",
 )

@@ -20,7 +20,8 @@ class Trace:
     def __init__(self) -> None:
         self.users_code: dict[CodeType, dict[str, Any]] = {}  # each with its globals
         self.users_names: set[str] = set()
-        self.library_names = {"_parameters", "_buffers", "_modules"}
+        # `counter` is a random stream's: draws are made inside the recorder, out of our sight.
+        self.library_names = {"_parameters", "_buffers", "_modules", "counter"}
         self.host_read: str | None = None
         self.uses_grad = False
         self._seen: set[int] = set()

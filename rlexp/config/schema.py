@@ -26,6 +26,7 @@ class DeviceSettings(Settings):
     name: Literal["cpu", "cuda"] = "cpu"
     capture: bool = True
     threads: Annotated[PositiveCount, Field(le=1_024)] = 1
+    env_processes: Annotated[PositiveCount, Field(le=1_024)] = 1
 
 
 class EvalSettings(Settings):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Space
 from torch import Tensor
 
 from rlexp.core.spec import Spec
@@ -26,17 +27,21 @@ class Envs(ABC):
 
     transient: tuple[str, ...] = ("arrays", "settings", "seed")
     out_of_users_reach = True  # so capture needn't watch it
-    capturable = False  # whether `step` is tensor code too
+    capturable = False  # whether `start` and `step` are tensor code too
+    is_stock = False  # whether it is a well-known env, which keeps nothing between episodes
 
     def __init__(
         self,
         settings: EnvSettings,
         count: int,
         seed: int,
-        spaces: tuple[Observations, Actions],
+        spaces: tuple[Space, Space],
         limit: int | None,
     ) -> None:
-        self.settings, self.seed, (self.observations, self.actions) = settings, seed, spaces
+        """`spaces` are the env's: of an observation and of an action."""
+        self.settings, self.seed = settings, seed
+        self.observations = Observations(spaces[0], settings.origin, settings.hide)
+        self.actions = Actions(spaces[1], settings.n_actions)
         (channels, *sides), dtype = self.observations.shape, self.observations.dtype
         self.spec = Spec(
             obs_shape=(channels * settings.frame_stack, *sides),
@@ -85,8 +90,15 @@ class Envs(ABC):
     def step(self) -> None:
         """Read `command`, and write `raw`, `next_mask`, `reward`, `terminated` and `truncated`."""
 
-    def reset(self, which: Tensor | bool = True) -> None:
-        self.end[:] = which
+    def end_all(self) -> None:
+        self.arrays.end[:] = True
+
+    def reset(self, which: Tensor | None = None) -> None:
+        """Of all the envs, unless told which."""
+        if which is None:
+            self.end_all()
+        else:
+            self.end.copy_(which)
         self.start()
         self.finish_start()
 
@@ -177,6 +189,10 @@ class Envs(ABC):
     def save(self) -> list[Snapshot]:
         """What a checkpoint needs besides the tensors."""
         return []
+
+    def kept(self) -> Snapshot:
+        """What the first env keeps between episodes."""
+        return Snapshot({}, {})
 
     def take_after(self, other: Snapshot) -> None:  # noqa: B027
         """Start from what another copy has kept, such as its curriculum's level."""

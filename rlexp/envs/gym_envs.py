@@ -10,13 +10,11 @@ import torch
 
 from rlexp.core.randomness import derive_seed
 from rlexp.core.state import Snapshot
-from rlexp.envs.actions import Actions
 from rlexp.envs.batch import Envs
 from rlexp.envs.checks import check_reset, check_step, where_defined
 from rlexp.envs.make import has_inner_limit, is_stock, layers, make_env, time_limit
 from rlexp.envs.masks import read_mask
 from rlexp.envs.memory import Memory
-from rlexp.envs.observations import Observations
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import RunFailed
 
@@ -32,21 +30,22 @@ class GymEnvs(Envs):
         count: int,
         seed: int,
         members: list[gym.Env] | None = None,
+        first: int = 0,
         **make_kwargs: Any,
     ) -> None:
+        """`first` is the number of the first env, if these are a share of a larger batch."""
         self.members = members or [make_env(settings, **make_kwargs) for _ in range(count)]
-        first = self.members[0]
-        observations = Observations(first.observation_space, settings.origin, settings.hide)
-        spaces = observations, Actions(first.action_space, settings.n_actions)
+        self.first, env = first, self.members[0]
+        spaces = env.observation_space, env.action_space
         super().__init__(settings, count, seed, spaces, time_limit(settings))
         self.history: list[list[list[float]]] = [[] for _ in range(count)]
         self.lives = [0] * count
-        self.is_stock = is_stock(settings)  # then it keeps nothing between episodes
+        self.is_stock = is_stock(settings)
         self.actions.integer = int if self.is_stock else np.int64  # as Discrete.sample() gives
         self.inner_limit: Any = None
         if has_inner_limit(settings):
             self.limit = None
-            self.inner_limit = [x for x in layers(first) if type(x) is gym.wrappers.TimeLimit][-1]
+            self.inner_limit = [x for x in layers(env) if type(x) is gym.wrappers.TimeLimit][-1]
 
     def start(self) -> None:
         if self.inner_limit:
@@ -58,7 +57,7 @@ class GymEnvs(Envs):
     def _start(self, index: int, episode: int) -> None:
         """Each episode has a seed of its own, so it can be played again."""
         is_seeded = episode == 1 or not self.settings.seed_once
-        seed = derive_seed(self.seed, index, episode) % 2**31 if is_seeded else None
+        seed = derive_seed(self.seed, self.first + index, episode) % 2**31 if is_seeded else None
         result = self.members[index].reset(seed=seed)
         try:
             check_reset(result)
@@ -125,6 +124,9 @@ class GymEnvs(Envs):
             history = torch.from_numpy(np.array(commands, float))
             saved.append(Snapshot(changes, tensors | {"history": history}))
         return saved
+
+    def kept(self) -> Snapshot:
+        return super().kept() if self.is_stock else Memory(self.members[0]).save()
 
     def take_after(self, other: Snapshot) -> None:
         """Make the first env like another copy, as far as that is safe."""

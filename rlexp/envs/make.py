@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from rlexp.core.plugins import load_class
 from rlexp.envs.minatar import ForgetLastAction
-from rlexp.envs.registry import is_known, registration
+from rlexp.envs.registry import is_known, registration, tensor_class
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError
 
@@ -21,7 +21,12 @@ def is_stock(settings: EnvSettings) -> bool:
 
 
 def time_limit(settings: EnvSettings) -> int | None:
-    return settings.max_episode_steps or registration(settings.id).max_episode_steps
+    if settings.max_episode_steps:
+        return settings.max_episode_steps
+    if tensor_class(settings.id):  # its __init__ may set the limit
+        bare: Any = make_env(settings.model_copy(update={"wrappers": [], "max_episode_steps": 1}))
+        return bare.unwrapped.original.max_episode_steps
+    return registration(settings.id).max_episode_steps
 
 
 def layers(env: gym.Env) -> Iterator[gym.Env]:

@@ -4,6 +4,7 @@ import difflib
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +13,8 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rlexp.core.plugins import import_module
+from rlexp.envs.as_gymnasium import AsGymnasium
+from rlexp.envs.tensor_env import TensorEnv
 from rlexp.errors import UserError, require_extra, suggest
 
 _OLD_GYM = (
@@ -20,10 +23,18 @@ _OLD_GYM = (
 )
 
 
+def tensor_class(reference: str) -> type[TensorEnv] | None:
+    module, _, name = reference.rpartition(":")
+    kind = getattr(import_module(module), name, None) if module else None
+    return kind if isinstance(kind, type) and issubclass(kind, TensorEnv) else None
+
+
 def registration(reference: str) -> EnvSpec:
     """For `Id`, `module:Id` or `module:Class`."""
     module, _, name = reference.partition(":") if ":" in reference else ("", "", reference)
     members = vars(import_module(module)) if module else {}
+    if tensor_kind := tensor_class(reference):
+        return EnvSpec(name, entry_point=partial(AsGymnasium, tensor_kind))
     if isinstance(kind := members.get(name), type) and issubclass(kind, gym.Env):
         return EnvSpec(name, entry_point=kind)  # type: ignore[arg-type]
     if name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
@@ -47,8 +58,9 @@ def _likely_cause(module: str, name: str, members: dict) -> str:
     if isinstance(kind := members.get(name), type):
         if any(base.__module__.startswith("gym.") for base in kind.__mro__):
             return f"That class is built on {_OLD_GYM}"
-        return f"{module}:{name} has to be a subclass of gymnasium.Env."
-    classes = [n for n, c in members.items() if isinstance(c, type) and issubclass(c, gym.Env)]
+        return f"{module}:{name} has to be a subclass of gymnasium.Env or rlexp.envs.TensorEnv."
+    kinds = {n: c for n, c in members.items() if isinstance(c, type) and c is not TensorEnv}
+    classes = [n for n, c in kinds.items() if issubclass(c, gym.Env | TensorEnv)]
     if (stem := name.rpartition("-v")[0]) in classes:
         return f"{module} never registers it. Name the class itself: env.id={module}:{stem}"
     if difflib.get_close_matches(name, [*gym.registry, *classes], cutoff=0.8):

@@ -1,5 +1,6 @@
 """Tries an env out before a run is made: does it do what it declares, and can there be two?"""
 
+import random
 import re
 import time
 import warnings
@@ -9,16 +10,21 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium.utils.passive_env_checker import check_action_space, check_observation_space
 
+from rlexp.core.descriptions import describe
 from rlexp.core.randomness import globals_restored, seed_globals
 from rlexp.envs import masks
 from rlexp.envs.actions import Actions
+from rlexp.envs.build import is_users_tensor_env
 from rlexp.envs.checks import check_reset, check_step, where_defined, where_raised
 from rlexp.envs.make import is_stock, layers, make_env, time_limit
+from rlexp.envs.memory import Memory
 from rlexp.envs.observations import Observations
 from rlexp.envs.registry import is_taxi
 from rlexp.envs.settings import EnvSettings
+from rlexp.envs.tensor_trial import try_a_batch
 from rlexp.errors import UserError
 
 _FEWEST_STEPS, _MOST_STEPS, _PATIENCE = 24, 256, 0.2  # it plays on to an episode's end, if quick
@@ -35,6 +41,7 @@ class Findings(NamedTuple):
     seed_once: bool = False
     notes: list[str] = []
     has_masks: bool = False
+    keeps_to_itself: bool = True  # whether its copies would play alike in separate processes
 
 
 def try_out(settings: EnvSettings, with_a_second_copy: bool) -> Findings:
@@ -43,14 +50,43 @@ def try_out(settings: EnvSettings, with_a_second_copy: bool) -> Findings:
         return Findings(has_masks=settings.masks and is_taxi(settings.id))
     with globals_restored(), ExitStack() as copies:
         seed_globals(0)
+        untouched = _generators()
         with _refusing(settings, None, "__init__"):
             env = copies.enter_context(closing(make_env(settings)))
             _check_declarations(env)
-        trial = _Trial(settings, env)
+        trial, shared = _Trial(settings, env), _shared_by_copies(env)
+        keeps_to_itself = _generators() == untouched
         first = trial.first_play()
+        keeps_to_itself &= _generators() == untouched
+        if is_users_tensor_env(settings):
+            with _refusing(settings, None, "step"):
+                try_a_batch(settings.model_copy(update={"masks": trial.has_masks}))
         one_copy = trial.try_a_second_copy(first, copies) if with_a_second_copy else None
-        origin = _origin(first) if trial.has_more_digits else []
-        return Findings(origin, one_copy, trial.rewinds_when_seeded(), trial.notes, trial.has_masks)
+        return Findings(
+            _origin(first) if trial.has_more_digits else [],
+            one_copy,
+            trial.rewinds_when_seeded(),
+            trial.notes,
+            trial.has_masks,
+            keeps_to_itself and _shared_by_copies(env) == shared,
+        )
+
+
+def seconds_a_step(settings: EnvSettings) -> float:
+    with globals_restored(), closing(make_env(settings)) as env:
+        trial = _Trial(settings, env)
+        trial.first_play()
+        return float(np.median(trial.seconds))
+
+
+def _generators() -> list[Any]:
+    generators = random._inst, np.random.mtrand._rand, torch.default_generator
+    return [*map(describe, generators)]
+
+
+def _shared_by_copies(env: gym.Env) -> dict[str, Any]:
+    """The globals and class attributes that its code names."""
+    return {path: now for path, now in Memory(env).now.items() if path.startswith("shared")}
 
 
 def _origin(seen: list[np.ndarray]) -> list[float]:
@@ -117,12 +153,13 @@ class _Trial:
         self.actions = Actions(env.action_space, None)
         self.actions.integer = np.int64
         self.steps, self.played, self.ended = _MOST_STEPS, 0, 0
+        self.seconds: list[float] = []
         self.has_masks = self.lacks_masks = self.has_more_digits = False
         self.notes = [f"{name} is text, and is left out." for name in self.observations.left_out]
 
     def episodes(self, env: gym.Env, seed: int) -> Iterator[np.ndarray]:
         """Each observation and reward of a few random steps."""
-        length, ended, random = 0, True, np.random.default_rng(0)
+        length, ended, dice = 0, True, np.random.default_rng(0)
         result: Any
         for _ in range(self.steps):
             if ended:
@@ -132,7 +169,10 @@ class _Trial:
                 length = 0
                 yield first
             with _refusing(self.settings, env, "step"):
-                check_step(result := env.step(self.actions.sample(random, mask)))
+                action, started = self.actions.sample(dice, mask), time.perf_counter()
+                result = env.step(action)
+                self.seconds.append(time.perf_counter() - started)
+                check_step(result)
                 length += 1
                 ended = result[2] or result[3] or length == self.limit
                 frame = self._finite(result[0])

@@ -24,6 +24,7 @@ from rlexp.envs.settings import EnvSettings
 from rlexp.envs.trial import Findings, try_out
 from rlexp.envs.twins import has_twin
 from rlexp.errors import TooLarge, UserError, require_extra
+from rlexp.launch.env_processes import env_processes
 from rlexp.launch.schedules import resolve_percentages, stretch
 from rlexp.launch.weighing import weigh
 from rlexp.networks.builder import Builder
@@ -91,6 +92,12 @@ class Resolver:
             values["eval"]["past_limit"] = is_stock(env)
         twin = env.twin and has_twin(env) and values["device"].get("capture", True) is True
         values["env"]["twin"] = twin and values["device"]["name"] == "cpu"
+        values["device"]["env_processes"] = env_processes(
+            values["device"].get("env_processes", "auto"),
+            validate(EnvSettings, values["env"], "env"),
+            findings,
+            cores=self.threads_for_images if self.runs_here else 1,
+        )
 
         spec, algo = self.spec(env), validate(agent.Settings, values["algo"], "algo")
         for name in refuse_unsupported(agent, algo, composed.typed.get("algo", {})):
@@ -226,7 +233,7 @@ def _unused(config: RunConfig, spec: Spec) -> dict[str, str]:
         "network.activation": (builder.accepts("activation"), "a torso that takes `activation`"),
         "network.memory_size": (network.memory, "network=gru or network=lstm"),
         "algo.sequence_length": (network.memory, "network=gru or network=lstm"),
-        "env.twin": (config.env.twin, "a plain CartPole or Pendulum, captured on the CPU"),
+        "env.twin": (config.env.twin, "an env that has a twin, captured on the CPU"),
         "eval.bias_episodes": (getattr(config.algo, "has_critic", True), "a critic"),
         "eval.max_steps": (not spec.max_episode_steps, "an env without a time limit"),
     }

@@ -63,8 +63,17 @@ class Records:
     def add(self, table: str, row: Mapping[str, float]) -> None:
         self.tables[table].add(row)
         if self.board:
-            for name in row.keys() - {"step", "episode"}:
-                self.board.add_scalar(f"{table}/{name}", row[name], row["step"])
+            self._mirror(table, row)
+
+    def add_rows(self, table: str, line: str, rows: Sequence[tuple]) -> None:
+        """Quicker, for many: `line` is the % format of a row."""
+        self.tables[table].add_lines(map(line.__mod__, rows))
+        for row in rows if self.board else ():
+            self._mirror(table, dict(zip(self.tables[table].columns, row, strict=True)))
+
+    def _mirror(self, table: str, row: Mapping[str, float]) -> None:
+        for name in row.keys() - {"step", "episode"}:
+            self.board.add_scalar(f"{table}/{name}", row[name], row["step"])
 
     def flush(self) -> None:
         for table in self.tables.values():

@@ -16,6 +16,7 @@ from rlexp.core.plugins import load_class
 from rlexp.core.randomness import derive_seed, seed_globals
 from rlexp.core.spec import Spec
 from rlexp.core.user_code import is_users
+from rlexp.envs.build import is_users_tensor_env
 from rlexp.envs.make import is_stock
 from rlexp.errors import UserError
 from rlexp.networks.builder import Builder
@@ -40,13 +41,14 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
     agent_class = load_class(config.algo.agent, Agent, "algo.agent")  # type: ignore[type-abstract]
     native, guarded = (
         device.capture and device.name == "cpu",
-        any(map(is_users, (agent_class, builder.torso))),
+        any(map(is_users, (agent_class, builder.torso))) or is_users_tensor_env(config.env),
     )
     context = Context(spec, builder, Executor(native, device.threads, guarded), config.seed)
     with torch.device(device.name):
         agent = with_parts(agent_class, config.algo)(config.algo, context)
         connect_memories(agent)
     check_masks(agent)
-    agent.executor.interleaved = not is_stock(config.env) or runs_between_replays(agent)
-    agent.executor.exposed = not is_stock(config.env) or exposes_tensors(agent)
+    has_users_python = not (is_stock(config.env) or is_users_tensor_env(config.env))
+    agent.executor.interleaved = has_users_python or runs_between_replays(agent)
+    agent.executor.exposed = has_users_python or exposes_tensors(agent)
     return agent

@@ -1,6 +1,7 @@
 """Plays training episodes, and traces max Q on the way."""
 
 import math
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import torch
 from torch import Tensor
 
 from rlexp.algos.base.agent import Agent
+from rlexp.capture import captured
 from rlexp.core.transition import Transition
 from rlexp.envs.batch import Envs
+from rlexp.training.endings import Endings, Episode
 from rlexp.training.player import Player
 from rlexp.training.stopping import Stop
 
@@ -49,9 +52,10 @@ class QTrace:
 
 
 class Collector(Player):
-    def __init__(self, agent: Agent, envs: Envs, stop: Stop) -> None:
+    def __init__(self, agent: Agent, envs: Envs, stop: Stop, pauses_at_ends: bool) -> None:
         super().__init__(agent, envs, envs.limit, stop)
         self.trace = QTrace(self.device, envs.spec.num_envs)
+        self.endings, self.pauses_at_ends = Endings(envs.spec.num_envs), pauses_at_ends
 
     def choose(self, obs: Tensor, *mode: Any) -> Tensor:
         action, max_q = self.policy(self.agent.act_in_training, obs)
@@ -62,12 +66,35 @@ class Collector(Player):
     def observe(self, step: Transition) -> None:
         self.agent.observe(step)
 
-    def finished_episodes(self) -> list[tuple[float, int]]:
-        """The return and length of each episode that has just ended. Its env starts the next."""
-        self.envs.require_finite()
-        arrays = self.envs.arrays
-        finished = zip(
-            arrays.total[arrays.end].tolist(), arrays.length[arrays.end].tolist(), strict=True
-        )
+    def collect(self, steps: int) -> tuple[int, list[Episode]]:
+        """Step every env up to `steps` times, starting new episodes as needed. Returns how often,
+        and the episodes that were finished."""
+        envs, arrays = self.envs, self.envs.arrays
+        if envs.capturable:
+            until = envs.any_end if self.pauses_at_ends else envs.is_faulty
+            played = self.endless_step.repeat(min(steps, self.endings.room), until=until)
+            envs.require_finite()
+            return played, self.endings.take(played)
+        played = self.play(steps)
+        if not arrays.any_end:
+            return played, []
+        envs.require_finite()
+        totals, lengths = arrays.total[arrays.end].tolist(), arrays.length[arrays.end].tolist()
         self.start_episodes()
-        return list(finished)
+        return played, list(zip(repeat(played), totals, lengths))
+
+    @captured
+    def endless_step(self) -> None:
+        """Tensor envs start their next episodes without leaving native code."""
+        self.before_step()
+        self.move_envs()
+        self.after_step()
+        self.note_endings()
+        self.start_envs()
+        self.after_start()
+
+    @captured
+    def note_endings(self) -> None:
+        envs = self.envs
+        envs.end.logical_and_(~envs.is_faulty)  # a new episode would hide what went wrong
+        self.endings.add(envs.end, envs.total, envs.length)

@@ -5,9 +5,9 @@ import math
 from rlexp.algos.base.agent import Agent
 from rlexp.config.schema import RunConfig
 from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
+from rlexp.envs.batch import Envs
+from rlexp.envs.build import make_envs
 from rlexp.envs.gym_envs import GymEnvs
-from rlexp.envs.memory import Memory
-from rlexp.envs.twins import make_envs
 from rlexp.errors import RunFailed
 from rlexp.training.evaluator import Evaluation, Evaluator
 from rlexp.training.progress import Progress
@@ -15,7 +15,7 @@ from rlexp.training.stopping import Stop
 
 
 class Examiner:
-    def __init__(self, config: RunConfig, agent: Agent, training_envs: GymEnvs, stop: Stop) -> None:
+    def __init__(self, config: RunConfig, agent: Agent, training_envs: Envs, stop: Stop) -> None:
         self.config, self.agent, self.training_envs, self.stop = config, agent, training_envs, stop
         self.evaluators: dict[bool, Evaluator] = {}  # by whether it plays a twin
 
@@ -26,11 +26,11 @@ class Examiner:
         bias_episodes = math.ceil(settings.bias_episodes * episodes / settings.episodes)
         seed = derive_seed(config.seed, "evaluation", progress.step)
         with globals_restored():  # a user's env or network may draw from them
-            evaluator = self._evaluator(on_twin=self.training_envs.capturable and not final)
+            evaluator = self._evaluator(on_twin=config.env.twin and not final)
             seed_globals(seed)
             try:
-                if not (self.training_envs.is_stock or config.env.one_copy):
-                    evaluator.envs.take_after(Memory(self.training_envs.members[0]).save())
+                if not config.env.one_copy:
+                    evaluator.envs.take_after(self.training_envs.kept())
                 result = evaluator.evaluate(seed, episodes, bias_episodes)
             except RunFailed as error:
                 raise RunFailed(f"In the evaluation at step {progress.step:,}, {error}.") from None
@@ -57,8 +57,11 @@ class Examiner:
         if on_twin not in self.evaluators:
             env, settings = self.config.env, self.config.eval
             seed_globals(self.config.seed)  # so that it is built as the first training env was
-            borrowed = self.training_envs.members if env.one_copy else None
-            envs = make_envs(env, 1, 0) if on_twin else GymEnvs(env, 1, 0, borrowed)
+            envs: Envs
+            if env.one_copy and isinstance(self.training_envs, GymEnvs):
+                envs = GymEnvs(env, 1, 0, self.training_envs.members)
+            else:
+                envs = make_envs(env.model_copy(update={"twin": on_twin}), 1, 0)
             past_limit = envs.is_stock if settings.past_limit is None else settings.past_limit
             self.evaluators[on_twin] = Evaluator(
                 self.agent, envs, settings.max_steps, self.stop, past_limit

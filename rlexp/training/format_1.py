@@ -6,12 +6,14 @@ from torch import Tensor, nn
 from rlexp.algos.base.agent import Agent
 from rlexp.core.descriptions import describe
 from rlexp.core.holdings import tensors, walk
+from rlexp.core.randomness import derive_seed
 from rlexp.networks.adam import Adam
 from rlexp.networks.noisy import NoisyLinear
 from rlexp.networks.normalise import Normaliser
 from rlexp.runs.checkpoint import Checkpoint
 
 _RENAMED = {"agent.dice.": "agent.epsilon_greedy.dice.", "agent.values.support": "agent.grid"}
+_RENAMED["envs.state"] = "envs.simulation.state.state"
 _GENERATORS = {"Python's random numbers": "python", "NumPy's random numbers": "numpy"}
 _KINDS = {"number": "value", "generator": "generator"}
 # Each of these starts at 0.
@@ -27,6 +29,7 @@ def upgrade(saved: Checkpoint, agent: Agent) -> None:
     saved.values["envs"] = [{} for name in saved.shapes() if name.startswith("history.")]
     saved.values["progress"]["began_in_format_1"] = True
     saved.small["envs.is_faulty"] = torch.tensor(False)
+    saved.small["envs.simulation.random.counter"] = torch.tensor(derive_seed(agent.seed, "envs"))
     for table in (saved.small, saved.large):
         for name in list(table):
             table[_new_name(name)] = table.pop(name)

@@ -15,13 +15,14 @@ from rlexp.core.holdings import walk
 from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed
 from rlexp.core.state import Snapshot, State
-from rlexp.envs.twins import make_envs
+from rlexp.envs.build import make_envs
 from rlexp.errors import RunFailed
 from rlexp.runs import checkpoint, source
 from rlexp.runs.records import Records
 from rlexp.training import saving
 from rlexp.training.build import build_agent
 from rlexp.training.collector import TRACE_ROWS, Collector
+from rlexp.training.endings import Episode
 from rlexp.training.evaluator import Evaluation
 from rlexp.training.examiner import Examiner
 from rlexp.training.progress import Progress
@@ -39,10 +40,12 @@ def _next_multiple(after: int, every: int | None) -> float:
 class Trainer:
     def __init__(self, config: RunConfig, folder: Path, stop: Stop) -> None:
         self.config, self.folder, self.stop = config, folder, stop
-        self.envs = make_envs(config.env, config.env.num_envs, derive_seed(config.seed, "envs"))
+        seed, processes = derive_seed(config.seed, "envs"), config.device.env_processes
+        self.envs = make_envs(config.env, config.env.num_envs, seed, processes)
         self.agent = build_agent(config, self.envs.spec)
         self.sources = source.sources(user_modules(config.as_dict()))
-        self.collector = Collector(self.agent, self.envs, stop)
+        pauses_at_ends = config.steps is None or self.agent.waits_for_episode_ends()
+        self.collector = Collector(self.agent, self.envs, stop, pauses_at_ends)
         self.examiner = Examiner(config, self.agent, self.envs, stop)
         self.best: Snapshot | None = None
         self.progress = Progress()
@@ -120,16 +123,16 @@ class Trainer:
         )
         started, compiling = time.perf_counter(), agent.executor.compile_seconds
         while (left := int(horizon) - progress.step) > 0:
-            played = 0
             try:
-                played = collector.play(min(agent.steps_until_learning(), -(-left // width)))
-                progress.step += played * width
-                if ended := bool(any_end):
-                    self._record_episodes()
+                played, finished = collector.collect(
+                    min(agent.steps_until_learning(), -(-left // width))
+                )
             except RunFailed as error:
-                raise RunFailed(
-                    f"At step {int(agent.step) + width * (not played):,}, {error}."
-                ) from None
+                raise RunFailed(f"At step {self._step_of_the_fault():,}, {error}.") from None
+            if finished:
+                self._record_episodes(finished)
+            progress.step += played * width
+            ended = bool(any_end)
             agent.learn(progress.step, ended)
             spent = ended and self.share_done() >= 1
             if spent or stop.requested or time.perf_counter() > started + _REPORT_SECONDS:
@@ -154,13 +157,21 @@ class Trainer:
                 "env.max_episode_steps."
             )
 
-    def _record_episodes(self) -> None:
-        progress = self.progress
-        for total, length in self.collector.finished_episodes():
-            progress.episodes += 1
-            progress.recent_returns = [*progress.recent_returns, total][-_RECENT_EPISODES:]
-            row = {"episode": progress.episodes, "step": progress.step}
-            self.records.add("episodes", row | {"return": total, "length": length})
+    def _step_of_the_fault(self) -> int:
+        """The agent hasn't counted a step that the env didn't get through."""
+        got_through = bool(self.envs.is_faulty or self.envs.end.any())
+        return int(self.agent.step) + self.config.env.num_envs * (not got_through)
+
+    def _record_episodes(self, finished: list[Episode]) -> None:
+        progress, width = self.progress, self.config.env.num_envs
+        rows = [
+            (number, progress.step + steps * width, total, length)
+            for number, (steps, total, length) in enumerate(finished, progress.episodes + 1)
+        ]
+        self.records.add_rows("episodes", "%d,%d,%.7g,%d\n", rows)
+        progress.episodes += len(rows)
+        returns = progress.recent_returns + [row[2] for row in rows[-_RECENT_EPISODES:]]
+        progress.recent_returns = returns[-_RECENT_EPISODES:]
 
     def _record_trace(self) -> None:
         if self.agent.has_q:

@@ -33,8 +33,11 @@ class Player(ABC):
     def start_episodes(self, everywhere: bool = False) -> None:
         """In each env whose episode has ended."""
         if everywhere:
-            self.envs.arrays.end[:] = True
-        self.envs.start()
+            self.envs.end_all()
+        if self.envs.capturable:
+            self.start_envs()
+        else:
+            self.envs.start()
         self.after_start()
         self.envs.require_finite()
 
@@ -58,6 +61,10 @@ class Player(ABC):
     def in_env_units(self, value: Tensor) -> Tensor:
         """Undoes the scaling of rewards, by the agent and by `env.reward_scale`."""
         return value * (self.agent.value_unit() / self.envs.settings.reward_scale)
+
+    @captured
+    def start_envs(self) -> None:
+        self.envs.start()
 
     @captured
     def after_start(self) -> None:

@@ -89,7 +89,7 @@ def act_observe_learn_and_evaluate(name, actions, settings, pixels):
     envs = GymEnvs(config.env, 1, seed=0)
     envs.reset()
     agent = build_agent(config.model_copy(update={"device": device}), envs.spec)
-    collector, evaluator = Collector(agent, envs, Stop()), Evaluator(agent, envs, 1, Stop())
+    collector, evaluator = Collector(agent, envs, Stop(), True), Evaluator(agent, envs, 1, Stop())
     with LikeCuda():
         collector.play(1)
         agent.learn(1, episode_ended=False)

@@ -16,6 +16,8 @@ import torch
 from cli.harness import WINDOWS
 
 import rlexp
+from rlexp.core.randomness import derive_seed
+from rlexp.envs.tensor_batch import TensorBatch
 from rlexp.runs import checkpoint
 
 FIXTURES = Path(__file__).parent / "fixtures/format_1"
@@ -32,8 +34,22 @@ def old_code(cli):
         sys.modules.pop(module, None)
 
 
+@pytest.fixture
+def old_starts(monkeypatch):
+    """That release's twins had Gymnasium draw their starts. The rest must go on as it did."""
+
+    def start(envs):
+        for index in envs.end.nonzero()[:, 0].tolist():
+            original = envs.simulation.env.original
+            original.reset(seed=derive_seed(envs.seed, index, int(envs.episode[index]) + 1) % 2**31)
+            envs.simulation.state["state"][index] = torch.tensor(original.state)
+        envs._see()
+
+    monkeypatch.setattr(TensorBatch, "start", start)
+
+
 @pytest.mark.parametrize("name", EXPECTED)
-def test_each_family_evaluates_and_resumes_as_its_own_release_did(cli, old_code, name):
+def test_each_family_evaluates_and_resumes_as_its_own_release_did(cli, old_code, old_starts, name):
     shutil.copytree(FIXTURES / name, "old")
     expected, before = EXPECTED[name], rlexp.load("old", MODULES)
     for key, best in (("returns", False), ("best_returns", True)):

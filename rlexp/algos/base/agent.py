@@ -123,6 +123,10 @@ class Agent(ABC):
         """How often the envs may step before `learn` has to be called."""
         return 1
 
+    def waits_for_episode_ends(self) -> bool:
+        """Whether `learn` also has to be called as soon as an episode ends."""
+        return True
+
     @abstractmethod
     def learn(self, step: int, episode_ended: bool) -> None:
         """Run the updates that are due."""

@@ -102,6 +102,9 @@ class OnPolicy(Agent):
             return 1
         return (self.buffer.size - int(self.buffer.count)) // self.spec.num_envs
 
+    def waits_for_episode_ends(self) -> bool:
+        return self.settings.rollout_steps is None
+
     def learn(self, step: int, episode_ended: bool) -> None:
         count, room = int(self.buffer.count), self.buffer.size
         whole_episodes = self.settings.rollout_steps is None
