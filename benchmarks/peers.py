@@ -1,4 +1,4 @@
-"""Time rlexp beside Stable-Baselines3 and rejax, and print a Markdown table per workload.
+"""Time rlexp beside Stable-Baselines3, SBX and rejax, and print a Markdown table per workload.
 
 Run it with the Python that has rlexp, on a quiet Linux machine. Each peer gets a virtual
 environment of its own under benchmarks/.venvs on first use.
@@ -25,7 +25,8 @@ from workloads import STUDY, WORKLOADS, Settings, Workload
 
 HERE = Path(__file__).resolve().parent
 SCRIPTS = HERE / "peer_scripts"
-TOOLS = {"rlexp": "rlexp", "sb3": "Stable-Baselines3", "rejax": "rejax"}
+TOOLS = {"rlexp": "rlexp", "gymnasium": "rlexp, on Gymnasium's env"}
+TOOLS |= {"sb3": "Stable-Baselines3", "rejax": "rejax", "sbx": "SBX"}
 CORES = sorted(os.sched_getaffinity(0))[-2:]  # the first core serves the most interrupts
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 STUDY_RUNS = math.prod(map(len, STUDY.values()))
@@ -66,7 +67,9 @@ def rlexp_command(settings: Settings, *flags: str) -> list[str]:
 def execute(command: list[str], folder: Path, cores: Sequence[int]) -> tuple[float, float]:
     """Run a command in `folder` on `cores`, and return its seconds and its peak memory in MB."""
     # An empty cache makes rlexp pay for compiling, as rejax does.
-    env = os.environ | ONE_THREAD | {"JAX_PLATFORMS": "cpu", "RLEXP_CACHE": str(folder / "cache")}
+    env = os.environ | {"JAX_PLATFORMS": "cpu", "RLEXP_CACHE": str(folder / "cache")}
+    env["PYTHONPATH"] = os.pathsep.join(map(str, (HERE, HERE.parent / "examples", HERE.parent)))
+    env |= ONE_THREAD if len(cores) == 1 else {}
     os.sched_setaffinity(0, cores)  # pins the calling thread, and the child inherits that
     with (folder / "log").open("w+") as output:
         start = time.perf_counter()
@@ -80,9 +83,9 @@ def execute(command: list[str], folder: Path, cores: Sequence[int]) -> tuple[flo
     return seconds, usage.ru_maxrss * 1024 / 1e6
 
 
-def time_run(command: list[str], core: int = CORES[-1]) -> Timing:
+def time_run(command: list[str], cores: Sequence[int]) -> Timing:
     with TemporaryDirectory() as folder:
-        seconds, peak_mb = execute(command, Path(folder), [core])
+        seconds, peak_mb = execute(command, Path(folder), cores)
         run = json.loads(next(Path(folder).rglob("run.json")).read_text())
     if run.get("executor", "native") != "native":
         log(f"  rlexp's executor was {run['executor']}, not native")
@@ -99,7 +102,7 @@ def time_rlexp_study(settings: Settings) -> float:
 def time_sb3_study(settings: Settings) -> float:
     """Time one run on each core at once, and scale that up to the whole study."""
     with ThreadPoolExecutor(len(CORES)) as pool:
-        runs = list(pool.map(partial(time_run, peer_command("sb3", settings)), CORES))
+        runs = list(pool.map(partial(time_run, peer_command("sb3", settings)), zip(CORES)))
     return sum(run.process_seconds for run in runs) / len(runs) * STUDY_RUNS / len(CORES)
 
 
@@ -111,16 +114,13 @@ def contenders(
     if "rlexp" in tools:
         ours = settings | {"hydra.run.dir": "run"}
         yield "rlexp", rlexp_command(ours)
-        if workload.has_twin:
-            yield "rlexp, Gymnasium's env", rlexp_command(ours | {"env.twin": "false"})
+        if workload.has_twin and "gymnasium" in tools:
+            yield TOOLS["gymnasium"], rlexp_command(ours | {"env.twin": "false"})
     if "sb3" in tools and "sb3" in workload.peers:
         yield TOOLS["sb3"], peer_command("sb3", workload.scaled(scale * workload.sb3_share))
-    if "rejax" in tools and "rejax" in workload.peers:
-        yield "rejax", peer_command("rejax", settings)
-        # Much of rejax's loop goes to its replay sampler, which says little about JAX's speed.
-        if "algo.buffer_size" in settings:
-            patched = settings | {"with_replacement": True}
-            yield "rejax, patched to sample with replacement", peer_command("rejax", patched)
+    for peer in ("rejax", "sbx"):
+        if peer in tools and peer in workload.peers:
+            yield TOOLS[peer], peer_command(peer, settings)
 
 
 def repeat(jobs: dict[str, Callable], repeats: int) -> dict[str, list]:
@@ -143,9 +143,10 @@ def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
     print(f"\n### {title}\n", *lines, sep="\n", flush=True)
 
 
-def compare(name: str, tools: list[str], repeats: int, scale: float) -> None:
+def compare(name: str, tools: list[str], repeats: int, scale: float, cores: int) -> None:
     workload = WORKLOADS[name]
-    jobs = {label: partial(time_run, cmd) for label, cmd in contenders(workload, tools, scale)}
+    commands = contenders(workload, tools, scale)
+    jobs = {label: partial(time_run, command, CORES[-cores:]) for label, command in commands}
     timings = {
         label: Timing(*map(median, zip(*runs, strict=True)))
         for label, runs in repeat(jobs, repeats).items()
@@ -158,7 +159,7 @@ def compare(name: str, tools: list[str], repeats: int, scale: float) -> None:
             [
                 label,
                 f"{timing.steps:,.0f}",
-                f"{timing.loop_us:,.1f}",
+                f"{timing.loop_us:,.2f}",
                 ratio(timing.loop_us, ours and ours.loop_us),
                 f"{timing.process_seconds:.1f}",
                 "" if shortened else ratio(timing.process_seconds, ours and ours.process_seconds),
@@ -196,22 +197,21 @@ def main() -> None:
     parser.add_argument("--tools", nargs="+", default=list(TOOLS), choices=list(TOOLS))
     parser.add_argument("--repeats", type=int, default=1, help="runs to take the median of")
     parser.add_argument("--scale", type=float, default=1.0, help="share of the steps, for a trial")
+    parser.add_argument("--cores", type=int, default=1, choices=(1, 2), help="for each run")
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(known):
         parser.error(f"no workload {', '.join(sorted(unknown))}: choose from {', '.join(known)}")
     if args.repeats < 1 or not 0 < args.scale < math.inf:
         parser.error("--repeats and --scale must be positive")
 
-    print(
-        f"{cpu_name()}, Python {platform.python_version()}. Each run has one core and one thread."
-    )
+    print(f"{cpu_name()}, Python {platform.python_version()}. Cores a run: {args.cores}.")
     print(f"Median of {args.repeats}, at {args.scale:.0%} of the steps.", flush=True)
     for name in args.workloads:
         log(name)
         if name == "study":
             compare_study(args.tools, args.repeats, args.scale)
         else:
-            compare(name, args.tools, args.repeats, args.scale)
+            compare(name, args.tools, args.repeats, args.scale, args.cores)
 
 
 if __name__ == "__main__":

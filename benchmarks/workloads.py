@@ -26,6 +26,7 @@ class Workload:
 
 ON_POLICY: Settings = {
     "env": "cartpole_v1",
+    "env.id": "CartPole-v1",
     "env.num_envs": 4,
     "network.hidden": [64, 64],
     "network.activation": "tanh",
@@ -45,6 +46,7 @@ WORKLOADS = {
         {
             "algo": "double_dqn",
             "env": "pendulum",
+            "env.id": "Pendulum-v1",
             "steps": 40_000,
             "env.n_actions": 11,
             "network.hidden": [128],
@@ -64,6 +66,7 @@ WORKLOADS = {
         {
             "algo": "sac",
             "env": "pendulum",
+            "env.id": "Pendulum-v1",
             "preset": "textbook",
             "steps": 10_000,
             "network.hidden": [64, 64],
@@ -127,12 +130,44 @@ WORKLOADS = {
             "algo.epsilon_decay_steps": 0,
             "eval.episodes": 0,
             "device": "cpu",
-            "device.threads": 1,
         },
         peers=("sb3",),
         has_twin=False,
     ),
 }
+WORKLOADS["E"] = Workload(
+    "PPO on CartPole-v1, 256 envs x 32 steps, 1 epoch of 8 minibatches, 64x64 tanh",
+    WORKLOADS["C"].settings
+    | {"steps": 2**21, "env.num_envs": 256, "algo.rollout_steps": 32}
+    | {"algo.epochs": 1, "algo.batch_size": 1_024},
+    peers=("rejax",),
+)
+WORKLOADS["F"] = Workload(
+    "SAC on HalfCheetah-v5, 256x256 ReLU, batch 256",
+    WORKLOADS["B"].settings
+    | {"env": "gym", "env.id": "HalfCheetah-v5", "algo.presets": [], "steps": 1_500}
+    | {"network.hidden": [256, 256], "algo.critic_hidden": [256, 256], "algo.batch_size": 256}
+    | {"algo.lr": 0.0003, "algo.critic_lr": 0.0003, "eval.episodes": 0},
+    peers=("sbx",),
+    has_twin=False,
+)
+
+
+def on_env(name: str, env_id: str, peers: tuple[str, ...] = ("rejax",), **more: Any) -> Workload:
+    workload = WORKLOADS[name]
+    settings = workload.settings | {"env": "gym", "env.id": env_id, "algo.presets": []}
+    title = workload.title.replace("CartPole-v1", env_id)
+    return Workload(title, settings | more, peers, has_twin=False)
+
+
+for name in "CE":
+    WORKLOADS |= {
+        f"{name}-acrobot": on_env(name, "Acrobot-v1"),
+        f"{name}-mountaincar": on_env(name, "MountainCar-v0"),
+        f"{name}-pendulum": on_env(name, "Pendulum-v1", **{"algo.initial_std": 1}),
+        f"{name}-inventory": on_env(name, "inventory:Inventory", peers=()),
+    }
+WORKLOADS["slow"] = on_env("C", "slow_env:SlowCartPole", (), steps=5_120, **{"eval.episodes": 0})
 
 
 def resized_a(steps: int, hidden: int, batch: int, actions: int) -> Workload:

@@ -16,14 +16,12 @@ from rejax.buffers import Minibatch, ReplayBuffer
 
 Settings = dict[str, Any]
 
-ENV_IDS = {"pendulum": "Pendulum-v1", "cartpole_v1": "CartPole-v1"}
-
 
 class Env:
     """A gymnax env with the single `done` flag that rejax expects, and an optional action grid."""
 
     def __init__(self, s: Settings) -> None:
-        self.env, self.default_params = gymnax.make(ENV_IDS[s["env"]])
+        self.env, self.default_params = gymnax.make(s["env.id"])
         self.reset, self.observation_space = self.env.reset, self.env.observation_space
         self.n_actions = s.get("env.n_actions")
 
@@ -107,8 +105,7 @@ ALGOS = {"double_dqn": double_dqn, "sac": sac, "ppo": ppo}
 
 def main() -> None:
     settings = json.loads(sys.argv[1])
-    if settings.get("with_replacement"):
-        ReplayBuffer.sample = sample_with_replacement
+    ReplayBuffer.sample = sample_with_replacement
     algo = ALGOS[settings["algo"]](settings).replace(eval_callback=lambda *_: ())
     key = jax.random.PRNGKey(0)
     train = jax.jit(lambda key: algo.train(key)).lower(key).compile()

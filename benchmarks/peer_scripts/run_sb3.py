@@ -17,7 +17,6 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 Settings = dict[str, Any]
 
-ENV_IDS = {"pendulum": "Pendulum-v1", "cartpole_v1": "CartPole-v1"}
 ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 
 
@@ -34,7 +33,7 @@ def make_env(s: Settings) -> VecEnv:
     wrapper = (lambda env: action_grid(env, s["env.n_actions"])) if "env.n_actions" in s else None
     # Given an id, make_vec_env would ask for rendering as well.
     return make_vec_env(
-        lambda: gym.make(ENV_IDS[s["env"]]), s.get("env.num_envs", 1), wrapper_class=wrapper
+        lambda: gym.make(s["env.id"]), s.get("env.num_envs", 1), wrapper_class=wrapper
     )
 
 
@@ -64,7 +63,7 @@ def dqn(s: Settings) -> BaseAlgorithm:
         learning_starts=s["algo.learning_starts"],
         train_freq=s["algo.train_every"],
         gradient_steps=1,
-        target_update_interval=s["algo.target_every"] * s["algo.train_every"],  # in env steps
+        target_update_interval=s["algo.target_every"],  # both count env steps
         exploration_initial_eps=s["algo.epsilon"],
         exploration_final_eps=s["algo.epsilon"],
         max_grad_norm=math.inf,
