@@ -4,67 +4,29 @@ import ctypes
 import json
 import os
 import tempfile
-from collections.abc import Callable, Container
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Container
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import llvmlite
-import llvmlite.binding as llvm
 import torch
 import xxhash
 from torch import Tensor
 
-from rlexp.capture.codegen.module import CPU, Layout, write_module
+from rlexp.capture.codegen.module import Layout, write_module
+from rlexp.capture.llvm import compile_module, host, load_code
 from rlexp.capture.recorder import Recording
+from rlexp.capture.team import MOST_THREADS, team
 
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
-_IS_LLVM_15 = llvm.llvm_version_info[0] == 15  # llvmlite 0.44, which Colab's numba needs
+_ADDRESS = ctypes.c_void_p
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, _ADDRESS, ctypes.c_int64, _ADDRESS, _ADDRESS)
 _MOST_CACHED = 2_000  # files of some tens of kilobytes
 _MOST_LOADED = 200
 _NEVER = ctypes.c_bool(False)
 _NEVER_ADDRESS = ctypes.addressof(_NEVER)
 _loaded: dict[str, tuple[Any, Layout]] = {}
-
-
-@cache
-def host() -> CPU:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-    return CPU(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
-
-
-def _machine(cpu: CPU) -> Any:
-    target = llvm.Target.from_triple(cpu.triple)
-    return target.create_target_machine(cpu.name, cpu.features, opt=2, jit=True)
-
-
-def compile_module(text: str, cpu: CPU) -> bytes:
-    """The kernels are vectorised and tiled already, so two passes do, and compiling is quick."""
-    machine, module = _machine(cpu), llvm.parse_assembly(text, _context())
-    module.triple, module.data_layout = cpu.triple, str(machine.target_data)
-    if _IS_LLVM_15:  # only its old pass manager has both
-        passes = llvm.create_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combining_pass()
-        passes.run(module)
-    else:
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return machine.emit_object(module)
-
-
-@cache
-def _context() -> Any:
-    """LLVM 15 reads `ptr` only if asked, and numba may have made the global context."""
-    if _IS_LLVM_15:
-        return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
-    return llvm.get_global_context()
 
 
 @cache
@@ -78,7 +40,7 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("RLEXP_CACHE") or shared / "rlexp")
 
 
-def _machine_code(recording: Recording, threads: int, key: str) -> tuple[bytes, Layout]:
+def _machine_code(recording: Recording, key: str) -> tuple[bytes, Layout]:
     """A cache file is a checksum, a line with the layout, and an object file."""
     folder = _cache_folder()
     with suppress(OSError):
@@ -86,7 +48,7 @@ def _machine_code(recording: Recording, threads: int, key: str) -> tuple[bytes, 
         if xxhash.xxh3_64_digest(content[8:]) == content[:8]:
             line, _, code = content[8:].partition(b"\n")
             return code, Layout(*json.loads(line))
-    text, layout = write_module(recording, host(), threads)
+    text, layout = write_module(recording, host())
     code = compile_module(text, host())
     with suppress(OSError):  # a read-only home costs only time
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -100,13 +62,10 @@ def _machine_code(recording: Recording, threads: int, key: str) -> tuple[bytes, 
     return code, layout
 
 
-def _load(recording: Recording, threads: int, key: str) -> tuple[Any, Layout]:
+def _load(recording: Recording, key: str) -> tuple[Any, Layout]:
     if key not in _loaded:
-        code, layout = _machine_code(recording, threads, f"{key}.code")
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        _loaded[key] = engine, layout
+        code, layout = _machine_code(recording, f"{key}.code")
+        _loaded[key] = load_code(code), layout
         if len(_loaded) > _MOST_LOADED:
             del _loaded[next(iter(_loaded))]
     return _loaded[key]
@@ -117,23 +76,15 @@ class Program:
 
     def __init__(self, recording: Recording, threads: int) -> None:
         self.recording = recording
-        described = f"{_compiler_digest()} {threads} {recording.ops}"
+        described = f"{_compiler_digest()} {recording.ops}"
         self.key = xxhash.xxh3_128_hexdigest(described.encode())
-        self.engine, layout = _load(recording, threads, self.key)
-        self.scratch = torch.empty(layout.scratch_bytes, dtype=torch.uint8, device="cpu")
+        self.engine, layout = _load(recording, self.key)
+        self.threads = min(threads, layout.threads, MOST_THREADS)
+        size = layout.scratch_bytes + self.threads * layout.panel_bytes
+        self.scratch = torch.empty(size, dtype=torch.uint8, device="cpu")
         addresses = [*recording.addresses, self.scratch.data_ptr()]
-        table = ctypes.c_void_p * (len(addresses) + 1)
-        self.tables = [table(*addresses, part) for part in range(threads)]
-        self.stages = [
-            [
-                partial(_SIGNATURE(self.engine.get_function_address(f"run{number}")), t)
-                for t in self.tables[:count]
-            ]
-            for number, count in enumerate(layout.threads)
-        ]
-        self.entry: Callable[[int, int], int] = self.stages[0][0]
-        if len(self.stages) > 1:
-            self.entry, self.helpers = self._run_stages, ThreadPoolExecutor(threads - 1)
+        self.table = (_ADDRESS * len(addresses))(*addresses)
+        self.entry = partial(_SIGNATURE(self.engine.get_function_address("run")), self.table)
 
     def take_arguments(self, tensors: list[Tensor], own: Container[int]) -> None:
         """It was recorded on these. One in a storage of the object's `own` has to be the same in
@@ -149,14 +100,17 @@ class Program:
         for tensor, (slot, is_own) in zip(tensors, self.arguments, strict=True):
             if slot is not None:
                 address = tensor.untyped_storage().data_ptr()
-                if address != self.tables[0][slot] if is_own else address in self.fixed:
+                if address != self.table[slot] if is_own else address in self.fixed:
                     return False
-                for table in self.tables:
-                    table[slot] = address
+                self.table[slot] = address
         return True
 
     def run(self, times: int, until: Tensor | None) -> int:
-        done = self.entry(times, _NEVER_ADDRESS if until is None else until.data_ptr())
+        flag = _NEVER_ADDRESS if until is None else until.data_ptr()
+        if self.threads == 1:
+            done = self.entry(times, flag, None)
+        else:
+            done = team().run(partial(self.entry, times, flag), self.threads)
         if done < 0:
             raise IndexError(self._failure())
         return done
@@ -166,13 +120,3 @@ class Program:
         if any(op.name == "_assert_async" for op in self.recording.ops):
             causes = f"a distribution was given NaN or a value that it doesn't allow, or {causes}"
         return f"{causes} (device.capture=false shows where)"
-
-    def _run_stages(self, times: int, until: int) -> int:
-        for done in range(1, times + 1):
-            for own, *others in self.stages:
-                running = [self.helpers.submit(entry, 1, until) for entry in others]
-                if min([own(1, until), *(future.result() for future in running)]) < 0:
-                    return -1
-            if ctypes.c_bool.from_address(until):
-                return done
-        return times

@@ -3,13 +3,15 @@
 import math
 import random
 
+import llvmlite.binding as llvm
 import pytest
 import torch
 import torch.nn.functional as F
 from capture.replaying import check, with_gradients
 
 from rlexp.capture import native
-from rlexp.capture.codegen import module, tiling
+from rlexp.capture.codegen import module
+from rlexp.capture.codegen.handover import write_handover
 from rlexp.capture.lowering import LOWERINGS
 from rlexp.capture.lowering.composites import COMPOSITES
 from rlexp.capture.lowering.pointwise import COMPARISONS, POINTWISE
@@ -282,41 +284,21 @@ def test_other_vector_widths_give_the_same_results(monkeypatch, lanes, registers
     ],
 )
 def test_it_compiles_for_other_cpus(cpu):
-    native.llvm.initialize_all_targets()
-    native.llvm.initialize_all_asmprinters()
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
     if cpu.triple.split("-")[0] not in native.host().triple:
         try:
-            native.llvm.Target.from_triple(cpu.triple)
+            llvm.Target.from_triple(cpu.triple)
         except RuntimeError:
             pytest.skip("this llvmlite has no backend for that CPU")
     text, _ = module.write_module(check(*training_step(), atol=1e-4), cpu)
     assert native.compile_module(text, cpu).startswith(b"\x7fELF")
+    assert native.compile_module(write_handover(cpu), cpu).startswith(b"\x7fELF")
 
 
 def test_every_table_entry_names_a_real_op():
     names = {*LOWERINGS, *POINTWISE, *COMPARISONS, *COMPOSITES} - {"literal"}
     assert [name for name in names if not hasattr(torch.ops.aten, name)] == []
-
-
-@pytest.mark.parametrize("threads", [2, 3])
-def test_threads_change_no_bit_of_the_result(monkeypatch, threads):
-    monkeypatch.setattr(tiling, "_WORTH_SHARING", 0)
-    monkeypatch.setattr(native, "_compiler_digest", lambda: "sharing every product")
-    torch.manual_seed(0)
-    inputs = torch.randn(5, 3, 12, 12), torch.randn(20, 3, 3, 3), torch.randn(130, 2000)
-    step = with_gradients(lambda x, f, w: F.linear(F.conv2d(x, f).relu().flatten(1), w))
-    totals = [torch.zeros_like(value) for value in step(*inputs)]
-    recording = record(
-        lambda: [t.add_(v.detach()) for t, v in zip(totals, step(*inputs), strict=True)]
-    )
-    results = []
-    for count in (1, threads):
-        recording.writes.undo()
-        program = Program(recording, count)
-        assert program.run(100, None) == 100  # often enough for a race to show
-        results.append([total.clone() for total in totals])
-    assert max(map(len, program.stages)) == threads
-    assert all(map(torch.equal, *results))
 
 
 def test_recordings_that_differ_in_their_numbers_share_their_code():

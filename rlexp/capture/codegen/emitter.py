@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +57,9 @@ class Value(NamedTuple):
         return f"{self.type} {self.name}"
 
 
+FROM, TO = Value("%from", torch.int64), Value("%to", torch.int64)  # a thread's steps of a loop
+
+
 def constant(number: Any, dtype: torch.dtype = torch.int64) -> Value:
     if dtype.is_floating_point:
         with np.errstate(over="ignore"):
@@ -108,16 +111,19 @@ class Emitter:
         return self.emit(f"load {place.type}, ptr {place.name}", place.dtype, place.width)
 
     @contextmanager
-    def loop(self, stop: int, step: int = 1) -> Iterator[Value]:
-        """It runs at least once."""
+    def loop(self, stop: int, step: int = 1, shared: bool = False) -> Iterator[Value]:
+        """It runs at least once. If it is `shared`, this thread takes its own steps."""
         if stop <= step:
             yield constant(0)
             return
-        counter, label = self.variable(constant(0)), f"loop{len(self.lines)}"
+        first, end = constant(0), constant(stop)
+        if shared:
+            first, end = (self.index(constant(0), 0, [(bound, step)]) for bound in (FROM, TO))
+        counter, label = self.variable(first), f"loop{len(self.lines)}"
         self.lines += [f"br label %{label}", f"{label}:"]
         yield (index := self.current(counter))
         self.assign(counter, following := self.index(index, step))
-        more = self.binary("lt", following, constant(stop))
+        more = self.binary("lt", following, end)
         self.lines += [f"br {more}, label %{label}, label %{label}.end", f"{label}.end:"]
 
     @contextmanager
@@ -127,14 +133,17 @@ class Emitter:
         yield
         self.lines += [f"br label %{label}.end", f"{label}.end:"]
 
-    def tiles(self, size: int, tile: int, powers: bool = False) -> Iterator[tuple[Value, int]]:
+    def tiles(
+        self, size: int, tile: int, powers: bool = False, shared: bool = False
+    ) -> Iterator[tuple[Value, int]]:
         """The start and size of each tile: a loop over the whole ones, and then the rest."""
         start = size - size % tile
         if start:
-            with self.loop(start, tile) as index:
+            with self.loop(start, tile, shared) as index:
                 yield index, tile
         for piece in powers_of_two(size % tile) if powers else filter(None, [size % tile]):
-            yield constant(start), piece
+            with self.only_if(self.binary("eq", FROM, constant(0))) if shared else nullcontext():
+                yield constant(start), piece
             start += piece
 
     def index(self, start: Value, offset: int, terms: Sequence[tuple[Value, int]] = ()) -> Value:

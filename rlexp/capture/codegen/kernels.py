@@ -3,16 +3,34 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
+from math import prod
 from typing import Any, NamedTuple
 
 import torch
 
-from rlexp.capture.codegen.emitter import Emitter, Value, constant, identity, powers_of_two
+from rlexp.capture.codegen.emitter import (
+    FROM,
+    TO,
+    Emitter,
+    Value,
+    constant,
+    identity,
+    powers_of_two,
+)
 from rlexp.capture.codegen.fusion import Kernel
 from rlexp.capture.ir import Access, Buffer, Expr, Statement, contiguous
 
+_ENOUGH_STEPS = 8  # of a loop, for threads to share it evenly
+_MEMORY_CYCLES = 0.1  # to load or store one number
 _UNROLL = 4  # vectors at a time in a light loop, which hides the latency of each
-PART = Value("%part", torch.int64)  # which thread this is
+
+
+class Split(NamedTuple):
+    """The loop whose steps threads share out."""
+
+    axis: int
+    steps: int
+    pieces: int  # the most that it is worth cutting them into
 
 
 class Point(NamedTuple):
@@ -37,7 +55,8 @@ def merge_axes(sizes: list[int], axes: Sequence[int], accesses: Collection[Acces
 
 
 class KernelWriter(Emitter):
-    threads = 1
+    split: Split | None = None
+    panel_bytes = 0
 
     def __init__(self, kernel: Kernel, stored: Collection[Buffer], lanes: int) -> None:
         super().__init__()
@@ -46,15 +65,44 @@ class KernelWriter(Emitter):
         self.scans = any(statement.scan is not None for statement in kernel.statements)
         self.parameters: dict[Buffer, tuple[str, int]] = {}  # a name, and the offset it points at
         self.valid = self.variable(constant(True, torch.bool))
+        self.cycles = self.plan_loops()
 
     def text(self) -> str:
         """The function without its name, so that equal kernels can be compiled once."""
         self.write_loops()
         self.lines.append(f"ret {self.current(self.valid)}")
-        parameters = "".join(f", ptr noalias {name}" for name, _ in self.parameters.values())
-        return "\n".join(
-            [f"({PART}{parameters}) noinline nounwind {{", *self.variables, *self.lines, "}"]
-        )
+        parameters = [str(FROM), str(TO)] if self.split else []
+        parameters += [f"ptr noalias {name}" for name, _ in self.parameters.values()]
+        head = f"({', '.join(parameters)}) noinline nounwind {{"
+        return "\n".join([head, *self.variables, *self.lines, "}"])
+
+    def share(self, pieces: int) -> None:
+        """Let threads share the outermost loop that is long enough, or else the longest."""
+        loops = self.independent_loops()
+        axis = max(loops, key=lambda axis: min(loops[axis], pieces, _ENOUGH_STEPS), default=-1)
+        if loops.get(axis, 0) > 1:
+            self.split = Split(axis, loops[axis], min(loops[axis], pieces))
+
+    def is_shared(self, axis: int) -> bool:
+        return self.split is not None and axis == self.split.axis
+
+    def independent_loops(self) -> dict[int, int]:
+        """From the outermost, the steps of each loop in which no two write to the same place."""
+        loops = {axis: self.sizes[axis] for axis in self.outer}
+        if self.axis >= 0 and not self.reduced[self.axis]:
+            loops[self.axis] = self.sizes[self.axis] // self.width
+        for s in self.kernel.statements:
+            if s.index and s.index.op != "const":
+                return {}
+            if s.index:  # its windows overlap, though perhaps not along the axis of the batch
+                strides = s.access(s.out).strides
+                reach = sum(abs(step) * (n - 1) for step, n in zip(strides, s.sizes, strict=True))
+                loops = {
+                    axis: steps
+                    for axis, steps in loops.items()
+                    if reach < strides[axis] * self.sizes[axis] and axis != self.axis
+                }
+        return loops
 
     def in_memory(self, buffer: Buffer | None) -> bool:
         return buffer is None or buffer.external or buffer in self.stored
@@ -81,11 +129,11 @@ class KernelWriter(Emitter):
     @contextmanager
     def loops(self, point: Point, axes: Sequence[int]) -> Iterator[Point]:
         with ExitStack() as stack:
-            yield point.at(
-                {axis: stack.enter_context(self.loop(self.sizes[axis])) for axis in axes}
-            )
+            loops = {axis: self.loop(self.sizes[axis], 1, self.is_shared(axis)) for axis in axes}
+            yield point.at({axis: stack.enter_context(loop) for axis, loop in loops.items()})
 
-    def write_loops(self) -> None:
+    def plan_loops(self) -> float:
+        """Returns an estimate of the cycles that they take."""
         accesses, reduced = self.memory_accesses(), self.kernel.reduced or [False] * len(self.sizes)
         order = sorted(
             range(len(self.sizes)), key=lambda i: -sum(abs(a.strides[i]) for a in accesses)
@@ -94,8 +142,6 @@ class KernelWriter(Emitter):
         walk = contiguous(None, [1 if r else n for r, n in zip(reduced, self.sizes, strict=True)])
         apart = Access(None, 0, walk.strides_over(self.sizes))
         axes = merge_axes(self.sizes, order, [*accesses, apart] if self.scans else accesses)
-        if not axes:
-            return self.body(Point({}, -1, 1))
         work = sum(len(statement.nodes) for statement in self.kernel.statements)
         gathers = {axis: sum(axis in scattered for scattered in accesses.values()) for axis in axes}
 
@@ -104,15 +150,23 @@ class KernelWriter(Emitter):
             return (vectors * work / 2 + 8 * reduced[axis]) / self.sizes[axis] + 1.5 * gathers[axis]
 
         across = [axis for axis in axes if not (self.scans and reduced[axis])]
+        self.reduced, self.axis = reduced, min(reversed(across), key=cost, default=-1)
+        self.outer = [i for i in axes if i != self.axis and not reduced[i]]
+        self.inner = [i for i in axes if i != self.axis and reduced[i]]
         if not across:
-            return self._finish(Point({}, -1, 1), axes)
-        axis = min(reversed(across), key=cost)
-        light = not gathers[axis] and work <= (32 if self.kernel.reduced else 8)
-        width = self.lanes * (_UNROLL if light else 1)
-        outer = [i for i in axes if i != axis and not reduced[i]]
-        inner = [i for i in axes if i != axis and reduced[i]]
-        with self.loops(Point({}, axis, 1), outer) as point:
-            (self._reduce_lanes if reduced[axis] else self._keep_lanes)(point, inner, width)
+            return 0
+        light = not gathers[self.axis] and work <= (32 if self.kernel.reduced else 8)
+        self.width = self.lanes * (_UNROLL if light else 1)
+        return (cost(self.axis) + _MEMORY_CYCLES * len(accesses)) * prod(self.kernel.sizes)
+
+    def write_loops(self) -> None:
+        with self.loops(Point({}, self.axis, 1), self.outer) as point:
+            if self.axis < 0:
+                self._finish(point, self.inner)
+            elif self.reduced[self.axis]:
+                self._reduce_lanes(point, self.inner, self.width)
+            else:
+                self._keep_lanes(point, self.inner, self.width)
 
     def _totals(self, width: int) -> dict[Statement, Any]:
         reductions = [s for s in self.kernel.statements if s.reduce]
@@ -120,7 +174,8 @@ class KernelWriter(Emitter):
         return dict(zip(reductions, map(self.variable, starts), strict=True))
 
     def _keep_lanes(self, point: Point, inner: list[int], tile: int) -> None:
-        for start, width in self.tiles(self.sizes[point.axis], tile, bool(inner)):
+        size, shared = self.sizes[point.axis], self.is_shared(point.axis)
+        for start, width in self.tiles(size, tile, bool(inner), shared):
             self._finish(point.at({point.axis: start}, width), inner)
 
     def _finish(self, point: Point, inner: list[int]) -> None:

@@ -2,38 +2,22 @@
 
 from typing import NamedTuple
 
+from rlexp.capture.codegen.cpu import CPU
 from rlexp.capture.codegen.fusion import fuse, plan_memory
 from rlexp.capture.codegen.kernels import KernelWriter
-from rlexp.capture.codegen.tiling import ProductWriter
+from rlexp.capture.codegen.tiling import PANEL, ProductWriter
 from rlexp.capture.lowering import lower
 from rlexp.capture.recorder import Recording
 
-# Adam's moments for dead units decay into denormals, which are slow. They are flushed to zero
-# only during the call, because the same flag would change NumPy, and so the user's env.
-_X86 = (
-    "declare void @llvm.x86.sse.stmxcsr(ptr)\ndeclare void @llvm.x86.sse.ldmxcsr(ptr)",
-    """%saved = alloca i32
-    %mode = alloca i32
-    call void @llvm.x86.sse.stmxcsr(ptr %saved)
-    %old = load i32, ptr %saved
-    %new = or i32 %old, 32832
-    store i32 %new, ptr %mode
-    call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
-    "call void @llvm.x86.sse.ldmxcsr(ptr %saved)",
-)
-_ARM = (
-    "declare i64 @llvm.aarch64.get.fpcr()\ndeclare void @llvm.aarch64.set.fpcr(i64)",
-    """%old = call i64 @llvm.aarch64.get.fpcr()
-    %new = or i64 %old, 16777216
-    call void @llvm.aarch64.set.fpcr(i64 %new)""",
-    "call void @llvm.aarch64.set.fpcr(i64 %old)",
-)
+# In cycles, as estimated from sizes.
+_SMALLEST_PIECE = 8_000  # that is handed to a thread
+_WORTH_SHARING = 300_000  # in one call; waking a thread takes a part of this
+
 # Returns how often it ran, or -1 after a bad index.
 _RUN = """
-define i64 @run{number}(ptr %table, i64 %times, ptr %until) nounwind {{
+define i64 @run(ptr %table, i64 %times, ptr %until, ptr %board) nounwind {{
 start:
     {flush}
-    {pointers}
     br label %again
 again:
     %done = phi i64 [0, %start], [%count, %again]
@@ -52,88 +36,81 @@ end:
     ret i64 %result
 }}
 """
-_Call = tuple[int, list[tuple[int, int]]]  # a kernel, and each argument's slot and offset
-
-
-class CPU(NamedTuple):
-    triple: str
-    name: str
-    features: str
-
-    @property
-    def lanes(self) -> int:
-        flags = self.features.split(",")
-        return 16 if "+avx512f" in flags else 8 if "+avx" in flags else 4
-
-    @property
-    def registers(self) -> int:
-        return 16 if self.triple.startswith("x86") and self.lanes < 16 else 32
+_SHARE = """
+define internal i1 @share(ptr %board, ptr %part, ptr %table, i64 %steps, i64 %most) nounwind {
+    %is.alone = icmp eq ptr %board, null
+    br i1 %is.alone, label %alone, label %together
+alone:
+    %whole = call i1 %part(ptr %table, i64 0, i64 %steps, i64 0)
+    ret i1 %whole
+together:
+    %lead = load ptr, ptr %board
+    %joint = call i1 %lead(ptr %board, ptr %part, ptr %table, i64 %steps, i64 %most)
+    ret i1 %joint
+}
+"""
+_PART = """
+define internal i1 @part{n}(ptr %table, i64 %from, i64 %to, i64 %thread) nounwind {{
+    {call}
+    ret i1 %ok{n}
+}}
+"""
 
 
 class Layout(NamedTuple):
     scratch_bytes: int
-    threads: list[int]  # for each entry point: `run0`, `run1` and so on, to be called in turn
+    panel_bytes: int  # more of it, for each thread
+    threads: int  # the most that it can use
 
 
-def write_module(recording: Recording, cpu: CPU, threads: int = 1) -> tuple[str, Layout]:
-    """`table` holds the address of each external buffer, then that of the scratch memory, and
-    then the thread's number. A kernel that threads share gets an entry point to itself."""
+def write_module(recording: Recording, cpu: CPU) -> tuple[str, Layout]:
+    """`table` holds the address of each external buffer, and then that of the scratch memory.
+    The code is the same for any number of threads, and so is each bit of the result."""
     kernels = fuse(lower(recording))
     stored = {buffer for kernel in kernels for buffer in kernel.loaded}
     writers = [
-        ProductWriter(kernel, stored, cpu.lanes, cpu.registers, threads)
+        ProductWriter(kernel, stored, cpu.lanes, cpu.registers)
         if kernel.product
         else KernelWriter(kernel, stored, cpu.lanes)
         for kernel in kernels
     ]
+    large = [writer for writer in writers if writer.cycles >= 2 * _SMALLEST_PIECE]
+    for writer in large if sum(writer.cycles for writer in large) >= _WORTH_SHARING else ():
+        writer.share(int(writer.cycles // _SMALLEST_PIECE))
     functions: dict[str, int] = {}
     called = [functions.setdefault(writer.text(), len(functions)) for writer in writers]
-    offsets, scratch_bytes = plan_memory([writer.parameters for writer in writers])
+    offsets, scratch_bytes = plan_memory(
+        [[b for b in writer.parameters if b.number != PANEL] for writer in writers]
+    )
+    panel_bytes = max((writer.panel_bytes for writer in writers), default=0)
     externals = [buffer for buffer in recording.buffers.values() if buffer.external]
     slots = {buffer: slot for slot, buffer in enumerate(externals)}
 
-    stages: list[tuple[int, list[_Call]]] = [(1, [])]
-    for writer, function in zip(writers, called, strict=True):
-        if writer.threads > 1 or stages[-1][0] > 1:
-            stages.append((writer.threads, []))
-        arguments = [
-            (slots.get(buffer, len(slots)), offsets.get(buffer, 0) + offset * buffer.dtype.itemsize)
-            for buffer, (_, offset) in writer.parameters.items()
-        ]
-        stages[-1][1].append((function, arguments))
-
-    declarations, flush, restore = _X86 if cpu.triple.startswith("x86") else _ARM
-    parts = [declarations, *sorted({line for writer in writers for line in writer.declarations})]
-    parts += [f"define internal i1 @kernel{number}{text}" for text, number in functions.items()]
-    for number, (_, calls) in enumerate(stages):
-        pointers, body = _pointer_lines(len(slots) + 1), _call_lines(calls)
-        parts.append(
-            _RUN.format(
-                number=number,
-                flush=flush,
-                restore=restore,
-                pointers=pointers,
-                calls=body,
-                last=len(calls),
-            )
-        )
-    return "\n".join(parts), Layout(scratch_bytes, [threads for threads, _ in stages])
-
-
-def _pointer_lines(count: int) -> str:
-    lines = [
-        f"%slot{slot} = getelementptr ptr, ptr %table, i64 {slot}" for slot in range(count + 1)
+    parts = [
+        cpu.dialect.declarations,
+        *sorted({d for writer in writers for d in writer.declarations}),
     ]
-    lines += [f"%base{slot} = load ptr, ptr %slot{slot}" for slot in range(count)]
-    return "\n".join([*lines, f"%part = load i64, ptr %slot{count}"])
-
-
-def _call_lines(calls: list[_Call]) -> str:
-    lines = []
-    for n, (function, arguments) in enumerate(calls):
-        for i, (slot, offset) in enumerate(arguments):
-            lines.append(f"%a{n}.{i} = getelementptr i8, ptr %base{slot}, i64 {offset}")
-        pointers = "".join(f", ptr %a{n}.{i}" for i in range(len(arguments)))
-        lines.append(f"%ok{n} = call i1 @kernel{function}(i64 %part{pointers})")
-        lines.append(f"%valid{n + 1} = and i1 %valid{n}, %ok{n}")
-    return "\n".join(lines)
+    parts += [f"define internal i1 @kernel{number}{text}" for text, number in functions.items()]
+    calls = []
+    for n, (writer, function) in enumerate(zip(writers, called, strict=True)):
+        lines, arguments = [], ["i64 %from", "i64 %to"] if writer.split else []
+        for i, (buffer, (_, offset)) in enumerate(writer.parameters.items()):
+            name, start = f"%a{n}.{i}", offsets.get(buffer, scratch_bytes * (buffer not in slots))
+            thread = "%thread" if writer.split and buffer.number == PANEL else "0"
+            lines += [
+                f"{name}.slot = getelementptr ptr, ptr %table, i64 {slots.get(buffer, len(slots))}",
+                f"{name}.base = load ptr, ptr {name}.slot",
+                f"{name} = getelementptr [{panel_bytes} x i8], ptr {name}.base, i64 {thread}, "
+                f"i64 {start + offset * buffer.dtype.itemsize}",
+            ]
+            arguments.append(f"ptr {name}")
+        lines.append(f"%ok{n} = call i1 @kernel{function}({', '.join(arguments)})")
+        if split := writer.split:
+            parts.append(_PART.format(n=n, call="\n".join(lines)))
+            sizes = f"i64 {split.steps}, i64 {split.pieces}"
+            lines = [f"%ok{n} = call i1 @share(ptr %board, ptr @part{n}, ptr %table, {sizes})"]
+        calls += [*lines, f"%valid{n + 1} = and i1 %valid{n}, %ok{n}"]
+    threads = max((writer.split.pieces for writer in writers if writer.split), default=1)
+    parts += [_SHARE] * (threads > 1)
+    parts.append(_RUN.format(calls="\n".join(calls), last=len(writers), **cpu.dialect._asdict()))
+    return "\n".join(parts), Layout(scratch_bytes, panel_bytes, threads)

@@ -1,84 +1,73 @@
-"""The loops of a matrix product: a tile of the result stays in registers for the whole sum.
-
-Threads share out whole tiles, so the result is the same to the last bit for any number of them.
-"""
+"""The loops of a matrix product: a tile of the result stays in registers for the whole sum."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from math import prod
 
 from rlexp.capture.codegen.emitter import Value, constant
 from rlexp.capture.codegen.fusion import Kernel
-from rlexp.capture.codegen.kernels import PART, KernelWriter, Point, merge_axes
+from rlexp.capture.codegen.kernels import KernelWriter, Point, merge_axes
 from rlexp.capture.codegen.tile_plan import plans, whole_power
 from rlexp.capture.ir import Access, Buffer
 
+PANEL = -1  # the number of the buffer that each thread has to itself
 _LONG_STRIDE = 128  # elements; lines this far apart crowd a few cache sets
-_WORTH_SHARING = 2_000_000  # cycles; waking a thread takes a tenth of this
 
 
 class ProductWriter(KernelWriter):
     def __init__(
-        self, kernel: Kernel, stored: Collection[Buffer], lanes: int, registers: int, threads: int
+        self, kernel: Kernel, stored: Collection[Buffer], lanes: int, registers: int
     ) -> None:
         assert kernel.product
-        left, right, depth = kernel.product
-        self.dtype, lanes = left.dtype, lanes * 4 // left.dtype.itemsize
-        super().__init__(kernel, stored, lanes)
+        self.product, self.registers = kernel.product, registers
+        self.dtype = self.product.left.dtype
+        super().__init__(kernel, stored, lanes * 4 // self.dtype.itemsize)
+
+    def plan_loops(self) -> float:
+        left, right, depth = self.product
         kept = len(self.sizes)
-        operands = [kernel.statements[0].access(ref, depth) for ref in (left, right)]
+        operands = [self.kernel.statements[0].access(ref, depth) for ref in (left, right)]
         others = self.memory_accesses()
         self.sizes += [size for size in depth if size > 1]
-        self.axes = merge_axes(self.sizes, range(kept), [*operands, *others])
+        axes = merge_axes(self.sizes, range(kept), [*operands, *others])
         self.depth = merge_axes(self.sizes, range(kept, len(self.sizes)), operands)
-        sizes = ({axis: self.sizes[axis] for axis in axes} for axes in (self.axes, self.depth))
-        self.plan = min(
-            plans(operands, next(sizes), next(sizes), [*others.values()], lanes, registers)
+        sizes = ({axis: self.sizes[axis] for axis in group} for group in (axes, self.depth))
+        self.plan = plan = min(
+            plans(
+                operands, next(sizes), next(sizes), [*others.values()], self.lanes, self.registers
+            )
         )
-        self.vectors, self.numbers = operands[:: -1 if self.plan.vector_side else 1]
-        self.threads = threads if self.plan.cycles > _WORTH_SHARING else 1
+        self.vectors, self.numbers = operands[:: -1 if plan.vector_side else 1]
+        self.width = plan.vectors * self.lanes
+        rest = [axis for axis in axes if axis not in (plan.column, plan.row)]
+        self.batches = [axis for axis in rest if self.vectors.strides[axis]]
+        self.repeats = [axis for axis in rest if axis not in self.batches]
+        return plan.cycles
+
+    def independent_loops(self) -> dict[int, int]:
+        tiles = {self.plan.column: self.width, self.plan.row: self.plan.height}
+        axes = (*self.batches, self.plan.column, *self.repeats, self.plan.row)
+        return {axis: self.sizes[axis] // tiles.get(axis, 1) for axis in axes if axis >= 0}
 
     def write_loops(self) -> None:
         """A strip is some columns of the result. All its tiles use one panel of `vectors`."""
-        column, pitch = self.plan.column, self.plan.vectors * self.lanes
-        others = [axis for axis in self.axes if axis not in (column, self.plan.row)]
-        batches = [axis for axis in others if self.vectors.strides[axis]]
-        strips = prod(self.sizes[axis] for axis in batches) * -(-self.sizes[column] // pitch)
-        by_strip, turn = strips >= 2 * self.threads, self.variable(constant(0))
-        with self.loops(Point({}, column, 1), batches) as batch:
-            for start, width in self.tiles(self.sizes[column], pitch):
-                with self._own_turn(turn, strips if by_strip else 0):
-                    repeats = [axis for axis in others if axis not in batches]
-                    self._strip(batch.at({column: start}, width), repeats, not by_strip)
+        column = self.plan.column
+        with self.loops(Point({}, column, 1), self.batches) as batch:
+            shared = self.is_shared(column)
+            for start, width in self.tiles(self.sizes[column], self.width, shared=shared):
+                self._strip(batch.at({column: start}, width))
 
-    @contextmanager
-    def _own_turn(self, turn: Value, turns: int) -> Iterator[None]:
-        """Each thread takes one stretch of the `turns`. With 0, all threads take this one."""
-        if self.threads == 1 or not turns:
-            yield
-            return
-        number = self.current(turn)
-        self.assign(turn, self.index(number, 1))
-        owner = self.binary(
-            "div", self.binary("mul", number, constant(self.threads)), constant(turns)
-        )
-        with self.only_if(self.binary("eq", owner, PART)):
-            yield
-
-    def _strip(self, strip: Point, repeats: list[int], shared: bool) -> None:
-        row, height = self.plan.row, self.plan.height
+    def _strip(self, strip: Point) -> None:
+        row, height, repeats = self.plan.row, self.plan.height, self.repeats
         rows, times = self.sizes[row] if row >= 0 else 1, prod(self.sizes[axis] for axis in repeats)
         padded, panel = max(whole_power(strip.width), self.lanes), None
         far_apart = self.vectors.strides[self.depth[-1]] >= _LONG_STRIDE and rows * times >= 16
         ragged = self.vectors.strides[strip.axis] != 1 or strip.width < padded
         if rows * times > 1 and (ragged or far_apart):
             panel = self._pack(strip, padded)
-        turn = self.variable(constant(0))
         with self.loops(strip, repeats) as repeat:
-            for top, count in self.tiles(rows, height):
-                with self._own_turn(turn, times * -(-rows // height) if shared else 0):
-                    lines = [{row: self.index(top, i)} if row >= 0 else {} for i in range(count)]
-                    self._tile(panel, [repeat.at(line) for line in lines], padded)
+            for top, count in self.tiles(rows, height, shared=self.is_shared(row)):
+                lines = [{row: self.index(top, i)} if row >= 0 else {} for i in range(count)]
+                self._tile(panel, [repeat.at(line) for line in lines], padded)
 
     def _steps(self) -> Iterator[Point]:
         """The loops of the sum. A convolution's short innermost one is written out."""
@@ -105,18 +94,18 @@ class ProductWriter(KernelWriter):
             self.body(line, product=self._resized(self.current(total), padded, line.width))
 
     def _in_panel(self, point: Point, padded: int) -> Point:
-        """Each thread has a panel of its own, along an extra, last axis."""
-        return point.at({point.axis: constant(0), len(self.sizes): PART}, padded)
+        return point.at({point.axis: constant(0)}, padded)
 
     def _pack(self, strip: Point, padded: int) -> Access:
         """Copy the strip's part of `vectors` into a dense panel, padded to whole vectors."""
-        strides, size = [0] * len(self.sizes), self.plan.vectors * self.lanes
+        strides, size = [0] * len(self.sizes), self.width
         for axis in reversed(self.depth):
             strides[axis], size = size, size * self.sizes[axis]
         strides[strip.axis] = 1
-        buffer = Buffer(-id(self), self.dtype, size * self.threads, external=False)
+        buffer = Buffer(PANEL, self.dtype, size, external=False)
+        self.panel_bytes = -(-size * self.dtype.itemsize // 128) * 128
         self.stored = {*self.stored, buffer}
-        panel, (*outer, last) = Access(buffer, 0, (*strides, size)), self.depth
+        panel, (*outer, last) = Access(buffer, 0, (*strides,)), self.depth
         crosswise = self.vectors.strides[last] == 1 and strip.width == padded >= 4
         with self.loops(strip, outer) as point:
             for start, count in self.tiles(self.sizes[last], 4 if crosswise else 1):
