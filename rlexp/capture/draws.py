@@ -13,8 +13,8 @@ from rlexp.capture.dispatcher import in_other_ops
 from rlexp.capture.samplers import SAMPLERS
 from rlexp.core.randomness import GAMMA, Random
 
-# Torch keeps this dispatch key for other generators. Unlike a mode, it costs other ops nothing.
-_KEY_NAME = "CustomRNGKeyId"
+# A dispatch key that torch leaves free. Unlike a dispatch mode, it costs other ops nothing.
+_KEY_NAME = "TESTING_ONLY_GenericMode"
 _KEY = torch._C._dispatch_key_parse(_KEY_NAME)
 _INVERSE_GAMMA = pow(GAMMA, -1, 2**64)
 

@@ -42,7 +42,7 @@ def uniform(random: Random, x: Tensor, low: float = 0, high: float = 1) -> Tenso
 
 def normal(random: Random, mean: Any, std: Any) -> Tensor:
     _require(std >= 0, "normal needs std >= 0")
-    return mean + std * _standard_normal(random, mean + std)
+    return (mean + std * _standard_normal(random, mean + std)).detach()
 
 
 def fill_normal(random: Random, x: Tensor, mean: float = 0, std: float = 1) -> Tensor:
@@ -98,7 +98,7 @@ def poisson(random: Random, rate: Tensor) -> Tensor:
     """Inverts the distribution function: term by term for a small rate, and else by its
     Cornish-Fisher expansion, which is within 1e-5 of it."""
     _require(rate >= 0, "poisson needs a rate that isn't negative")
-    mean = rate.double()
+    mean = rate.detach().double()
     counts = torch.arange(1, _POISSON_TERMS, dtype=torch.float64)
     counts = counts.view(-1, *[1] * rate.dim())
     beyond_first = _uniform(random, mean) * mean.clamp(max=_SMALL_RATE).exp() - 1
@@ -123,13 +123,16 @@ def _log_gamma_draw(random: Random, shape: Tensor) -> Tensor:
 
 
 def gamma(random: Random, shape: Tensor) -> Tensor:
-    drawn = _log_gamma_draw(random, shape).exp().to(shape.dtype)
-    return drawn.clamp(min=torch.finfo(shape.dtype).tiny)
+    drawn = _log_gamma_draw(random, fixed := shape.detach()).exp().to(shape.dtype)
+    drawn = drawn.clamp(min=torch.finfo(shape.dtype).tiny)
+    if shape.requires_grad and torch.is_grad_enabled():
+        return drawn + (shape - fixed) * torch._standard_gamma_grad(fixed, drawn)
+    return drawn
 
 
 def dirichlet(random: Random, shape: Tensor) -> Tensor:
     limits = torch.finfo(shape.dtype)
-    shares = _log_gamma_draw(random, shape).softmax(-1).to(shape.dtype)
+    shares = _log_gamma_draw(random, shape.detach()).softmax(-1).to(shape.dtype)
     return shares.clamp(limits.tiny, 1 - limits.eps / 2)
 
 

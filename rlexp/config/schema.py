@@ -25,8 +25,14 @@ Model = TypeVar("Model", bound=BaseModel)
 class DeviceSettings(Settings):
     name: Literal["cpu", "cuda"] = "cpu"
     capture: bool = True
-    threads: Annotated[PositiveCount, Field(le=1_024)] = 1
+    # Native code gives the same numbers on any, so "auto" stays open until the run starts.
+    threads: Annotated[PositiveCount, Field(le=1_024)] | Literal["auto"] = 1
     env_processes: Annotated[PositiveCount, Field(le=1_024)] = 1
+
+    @property
+    def reserved_threads(self) -> int:
+        """With "auto", it only takes cores that are free."""
+        return 1 if self.threads == "auto" else self.threads
 
 
 class EvalSettings(Settings):

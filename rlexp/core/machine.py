@@ -1,5 +1,6 @@
 """What this process may use: in a container or a cluster's job, that is less than the machine."""
 
+import multiprocessing
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,11 @@ def usable_cores() -> int:
 
     cores = cpu_count()
     return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))  # SLURM may not enforce it
+
+
+def own_cores() -> int:
+    """For one run's threads. A sweep's workers have one each."""
+    return 1 if multiprocessing.parent_process() else usable_cores()
 
 
 def total_memory() -> int:

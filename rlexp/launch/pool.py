@@ -31,7 +31,7 @@ Results = dict[RunFolder, dict[str, Any]]  # what each run.json says
 
 def worker_count(jobs: list[Checked], asked: int | None) -> int:
     each = _WORKER_BYTES + max(job.bytes for job in jobs)
-    cores = usable_cores() // max(job.config.device.threads for job in jobs)
+    cores = usable_cores() // max(job.config.device.reserved_threads for job in jobs)
     fitting = int(available_memory() // each)
     return max(1, min(len(jobs), asked or min(cores, fitting), _MOST_WORKERS))
 
@@ -73,7 +73,7 @@ class _Worker:
 def _start_method(jobs: Work) -> str:
     """Forked workers start with everything imported, but CUDA and OpenMP don't survive a fork."""
     devices = [job.config.device for job in jobs.values()]
-    forkable = all(device.name == "cpu" and device.threads == 1 for device in devices)
+    forkable = all(device.name == "cpu" and device.reserved_threads == 1 for device in devices)
     return "fork" if forkable and sys.platform == "linux" else "spawn"
 
 

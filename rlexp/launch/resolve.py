@@ -192,12 +192,12 @@ class Resolver:
             print(f"Note: {text}", file=sys.stderr)
 
     def _device(self, device: dict[str, Any], spec: Spec) -> dict[str, Any]:
-        """Small MLPs are quickest on one core; conv networks gain from a GPU or more cores."""
+        """In eager torch, small MLPs are quickest on one core; conv networks gain from more."""
         name, threads = device.get("name", "auto"), device.get("threads", "auto")
         if name == "auto":
             gains = _is_large_image(spec) and self.runs_here
             name = "cuda" if gains and torch.cuda.is_available() else "cpu"
-        if threads == "auto":
+        if threads == "auto" and not (name == "cpu" and device.get("capture", True)):
             threads = self.threads_for_images if _is_large_image(spec) else 1
         return device | {"name": name, "threads": threads}
 

@@ -12,6 +12,7 @@ from rlexp.algos.base.parts import with_parts
 from rlexp.algos.base.variants import exposes_tensors, runs_between_replays
 from rlexp.capture import Executor
 from rlexp.config.schema import RunConfig
+from rlexp.core.machine import own_cores
 from rlexp.core.plugins import load_class
 from rlexp.core.randomness import derive_seed, seed_globals
 from rlexp.core.spec import Spec
@@ -31,7 +32,10 @@ def require_device(name: str) -> None:
 def build_agent(config: RunConfig, spec: Spec) -> Agent:
     device = config.device
     require_device(device.name)
-    torch.set_num_threads(device.threads)
+    native = device.capture and device.name == "cpu"
+    threads = own_cores() if device.threads == "auto" else device.threads
+    # Torch's rounding depends on its number of threads, and native code's doesn't.
+    torch.set_num_threads(1 if native else device.reserved_threads)
     seed_globals(config.seed)
     torch.manual_seed(derive_seed(config.seed, "torch"))
     torso = load_class(config.network.torso, nn.Module, "network.torso")
@@ -39,11 +43,8 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
         spec = replace(spec, pictures=())
     builder = Builder(config.network, torso, spec.layout if spec.pictures else None)
     agent_class = load_class(config.algo.agent, Agent, "algo.agent")  # type: ignore[type-abstract]
-    native, guarded = (
-        device.capture and device.name == "cpu",
-        any(map(is_users, (agent_class, builder.torso))) or is_users_tensor_env(config.env),
-    )
-    context = Context(spec, builder, Executor(native, device.threads, guarded), config.seed)
+    guarded = any(map(is_users, (agent_class, builder.torso))) or is_users_tensor_env(config.env)
+    context = Context(spec, builder, Executor(native, threads, guarded), config.seed)
     with torch.device(device.name):
         agent = with_parts(agent_class, config.algo)(config.algo, context)
         connect_memories(agent)

@@ -89,6 +89,13 @@ def test_discrete_draws_have_their_distribution(name):
     assert_independent(values[1:], values[:-1])
 
 
+def test_only_reparameterised_draws_have_gradients():
+    shape = full(3.0).requires_grad_()
+    with drawing_from(Random(0)):
+        total = D.Gamma(shape, 1).rsample() + torch.normal(shape, shape) + torch.poisson(shape)
+    assert torch.autograd.grad(total.sum(), shape)[0].mean() == pytest.approx(1, abs=0.01)
+
+
 def test_every_permutation_is_as_likely():
     orders = drawn(lambda: torch.stack([torch.randperm(4) for _ in range(1_200)]))
     distinct, counts = np.unique(orders, axis=0, return_counts=True)

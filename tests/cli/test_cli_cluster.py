@@ -91,6 +91,7 @@ def test_slurm_takes_a_sweep_that_asks_for_a_gpu_and_the_node_says_why_it_fails(
 @pytest.mark.slow
 def test_a_slurm_job_on_images_uses_the_cores_that_it_was_given(cli, slurm):
     line = f"{SMOKE} -m env=atari steps=5 eval.episodes=0 device=cpu hydra/launcher=submitit_slurm"
+    line += " device.capture=false"  # native code counts them only as the run starts
     for cores in (1, 2):
         cli(f"{line} hydra.launcher.cpus_per_task={cores} hydra.sweep.dir={cores}")
         assert config(f"{cores}/run")["device"]["threads"] == min(cores, usable_cores())

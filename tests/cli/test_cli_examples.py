@@ -52,9 +52,9 @@ def test_the_soft_maximum(cli):
 
 
 def test_a_network_that_cant_be_captured_trains_in_eager_torch(cli):
-    source = Path("residual.py").read_text().replace(".relu()", ".erfc().lgamma().tanh()")
+    source = Path("residual.py").read_text().replace(".relu()", ".cummax(1).values.tanh()")
     Path("exotic.py").write_text(source)
-    line = f"{SMOKE} steps=130 network.torso=exotic:Residual"
+    line = f"{SMOKE} steps=130 env.twin=false network.torso=exotic:Residual"
     assert "ran in eager torch, because" in cli(f"{line} hydra.run.dir=a").err
     cli(f"{line} device.capture=false hydra.run.dir=b")
     assert info("a")["executor"] == "eager"

@@ -52,7 +52,7 @@ def test_auto_takes_the_nodes_gpu_and_cores(cli, queued, monkeypatch):
     monkeypatch.setattr(cluster.Resolver, "check", lambda self, config: 1 / 0)  # it has no real one
     with pytest.raises(ZeroDivisionError):
         queued()
-    assert config("s/run")["device"] == {"name": "cuda", "capture": True, "threads": 12}
+    assert config("s/run")["device"].items() >= {"name": "cuda", "threads": 12}.items()
 
 
 def test_a_login_nodes_gpu_doesnt_count_and_a_begun_run_keeps_its_device(cli, queued, monkeypatch):
