@@ -18,12 +18,14 @@ _NAMES = ("label", "algo.name")
 def cautions(findings: Findings) -> list[str]:
     """The gravest come first, since the page folds the rest away."""
     studies, tested = findings.studies, findings.settings.metrics
+    methods = [method for search in findings.plan.searches.values() for method in search.methods]
+    searched = {key for method in methods for key in method.space}  # they are meant to differ
     found = [
         *(text for study in studies for text in _about_divergence(study, tested)),
         *_about_looks(findings.runs),
         *_about_runs(findings.runs),
         *_about_margins(findings),
-        *(text for study in studies for text in _about_env(study, tested)),
+        *(text for study in studies for text in _about_env(study, tested, searched)),
     ]
     return list(dict.fromkeys(found))
 
@@ -105,7 +107,7 @@ def _about_gaps(study: EnvStudy, group: Group, metric: str) -> Iterator[str]:
         )
 
 
-def _about_env(study: EnvStudy, tested: Sequence[str]) -> Iterator[str]:
+def _about_env(study: EnvStudy, tested: Sequence[str], searched: set[str]) -> Iterator[str]:
     if study.return_metric == "train_return":
         yield (
             f"{study.name}: not every group was evaluated, so return is the mean of each run's "
@@ -125,7 +127,7 @@ def _about_env(study: EnvStudy, tested: Sequence[str]) -> Iterator[str]:
             "ended there."
         )
     for pair in study.pairs:
-        if hidden := _hidden_differences(pair):
+        if hidden := _hidden_differences(pair, searched):
             first, second = map(study.contender, pair)
             yield f"{study.name}: {first} and {second} also differ in {hidden}.{_why(pair)}"
     if study.crossed:
@@ -172,12 +174,12 @@ def _why(pair: Pair) -> str:
     )
 
 
-def _hidden_differences(pair: Pair) -> str:
+def _hidden_differences(pair: Pair, searched: set[str]) -> str:
     ours, theirs = pair.group.config, pair.baseline.config
     return ", ".join(
         f"{key} ({ours.get(key, 'unset')} against {theirs.get(key, 'unset')})"
         for key in ours | theirs
-        if ours.get(key) != theirs.get(key) and not _is_shown(key, pair)
+        if ours.get(key) != theirs.get(key) and not (key in searched or _is_shown(key, pair))
     )
 
 

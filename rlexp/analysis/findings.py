@@ -13,6 +13,7 @@ from rlexp.analysis.scores import score
 from rlexp.analysis.settings import ReportSettings
 from rlexp.errors import UserError, suggest
 from rlexp.runs.folder import find_runs
+from rlexp.search.record import is_mid_search
 
 
 class Findings:
@@ -21,7 +22,8 @@ class Findings:
     def __init__(
         self, folders: Sequence[Path], asked: Mapping[str, Any], q_traces: bool = True
     ) -> None:
-        found = [run.path for folder in folders for run in find_runs(folder)]
+        with_runs = [folder for folder in folders if not is_mid_search(folder)]
+        found = [run.path for folder in with_runs for run in find_runs(folder)]
         self.plan = read_plan(folders, found)
         self.margins_differ = len(self.plan.margins) > 1 and "margin" not in asked
         self.settings = chosen = _layered(self.plan.wishes, asked)

@@ -7,6 +7,7 @@ from typing import Any
 
 from rlexp.analysis.settings import DEFAULT_MARGIN
 from rlexp.runs.folder import read_mapping
+from rlexp.search.record import Search, is_mid_search, is_search
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Plan:
     seedings: dict[Path, Seeding] = field(default_factory=dict)  # by run
     wishes: dict[str, Any] = field(default_factory=dict)  # the report's settings
     margins: list[Any] = field(default_factory=list)  # each one that some sweep has
+    searches: dict[Path, Search] = field(default_factory=dict)  # that chose the sweeps' settings
 
     def add(self, folder: Path, is_whole: bool) -> None:
         """Even for a few of a sweep's runs, it matters how often they were looked at."""
@@ -35,6 +37,8 @@ class Plan:
         past = [tuple(sweep.get(key) or ()) for key in ("looks", "extended_from", "changed")]
         jobs = [(folder / name).resolve() for name in sweep.get("runs") or []]
         self.seedings |= dict.fromkeys(jobs, Seeding(folder, sweep.get("max_seeds"), *past))
+        if is_whole and is_search(folder):
+            self.searches[folder] = Search.read(folder)
         if is_whole:
             self.names += [sweep["name"]] if sweep.get("name") else []
             self.varied += sweep.get("varied") or []
@@ -61,4 +65,5 @@ def read_plan(folders: Sequence[Path], runs: Sequence[Path]) -> Plan:
     for parent in dict.fromkeys(parent for run in runs for parent in run.resolve().parents):
         if (parent / "sweep.json").exists():
             plan.add(as_typed.get(parent, parent), any(map(parent.is_relative_to, roots)))
+    plan.searches |= {folder: Search.read(folder) for folder in filter(is_mid_search, folders)}
     return plan

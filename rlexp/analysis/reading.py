@@ -80,7 +80,7 @@ def read_runs(
     """Those of sweeps first, in job order. `q_traces` are most of the work, and only drawn."""
     as_typed = {job: job for job in plan.jobs}
     as_typed |= {path.resolve(): path for path in found}
-    top = os.path.commonpath([path.parent for path in as_typed])
+    top = os.path.commonpath([path.parent for path in as_typed] or [Path()])
     runs = []
     for path, typed in as_typed.items():
         name = printable(path.relative_to(top).as_posix())

@@ -19,6 +19,7 @@ from rlexp.analysis.figures.estimators import estimator_chart
 from rlexp.analysis.figures.forests import difference_charts, iqm_charts
 from rlexp.analysis.figures.layout import Canvas, Chart
 from rlexp.analysis.figures.learning import learning_charts
+from rlexp.analysis.figures.searches import search_charts
 from rlexp.analysis.figures.sweeps import sweep_charts
 from rlexp.analysis.files import fresh
 from rlexp.analysis.findings import Findings
@@ -26,6 +27,7 @@ from rlexp.analysis.groups import shown_keys
 from rlexp.analysis.more_seeds import seeds_needed
 from rlexp.analysis.names import Names
 from rlexp.analysis.reading import LAST_EPISODES
+from rlexp.analysis.searches import trial_rows, tuned_methods, winners_table
 from rlexp.analysis.statistics import FEWEST_SEEDS
 from rlexp.analysis.style import house_style, lacking_glyphs, save_png
 from rlexp.analysis.summaries import match_references, summarise
@@ -92,7 +94,12 @@ class Analysis(Findings):
         self.needed = seeds_needed(self.comparisons)
         self.answer = answer(self.studies, self.comparisons, self.across, self.names)
         self.next_step = next_step(self.needed, len(self.comparisons), self.names)
-        self.cautions = cautions(self)
+        self.tuned = tuned_methods(self.plan.searches)
+        self.winners_table = winners_table(self.tuned, self.names)
+        if not self.runs:
+            self.answer = ["The search hasn't ended, so no winner has run on fresh seeds yet."]
+        of_searches = (caution for tuned in self.tuned for caution in tuned.cautions())
+        self.cautions = list(dict.fromkeys([*cautions(self), *of_searches]))
         drawn = (self.names(f"{group.env}, {group.name}") for group in self.summaries)
         if lacking := lacking_glyphs("".join(drawn)):
             self.cautions.append(
@@ -110,6 +117,7 @@ class Analysis(Findings):
         yield from difference_charts(canvas, self.comparisons)
         yield from sweep_charts(canvas, self.studies, self.settings.metrics)
         yield from iqm_charts(canvas, self.studies, self.summaries, self.settings.metrics)
+        yield from search_charts(canvas, self.tuned)
         if self.settings.estimator_figure:
             yield estimator_chart(canvas)
 
@@ -126,6 +134,8 @@ class Analysis(Findings):
             files["references.csv"] = exports.reference_rows(self.references)
         if self.across:
             files["across_envs.csv"] = exports.across_rows(self.across)
+        if self.tuned:
+            files["trials.csv"] = trial_rows(self.tuned)
         for name, rows in files.items():
             exports.write_csv(out / name, rows)
 
@@ -152,7 +162,10 @@ class Analysis(Findings):
         """The answer comes last, where a terminal leaves it in sight."""
         lists = (self.comparisons, self.troubled)
         more = sum(max(0, len(rows) - TERMINAL_ROWS) for rows in lists)
+        outcomes = (f"{t.outcome(self.names)}\n  {t.command}".rstrip() for t in self.tuned)
         blocks = [
+            self.winners_table.as_text(),
+            "\n".join(outcomes),
             self.summary_table.as_text(),
             tables.reference_table(self.references, self.names).as_text(),
             tables.comparison_table(lists[0][:TERMINAL_ROWS], self.needed, self.names).as_text(),

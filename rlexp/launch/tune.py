@@ -49,6 +49,9 @@ class SearchLauncher(SweepLauncher):
             values = as_dict(OmegaConf.masked_copy(request.hydra, list(SEARCH_KEYS)), resolve=True)
         self.spaces = Spaces(composer, values.pop("search"), ranges)
         self.budget = validate(_Budget, values)
+        if "metrics" not in settings.report.model_fields_set:  # winners' biases differ in γ
+            report = settings.report.model_copy(update={"metrics": ["return", "auc"]})
+            settings = settings.model_copy(update={"report": report})
         super().__init__(request, settings, typed)
 
     def launch(
