@@ -1,6 +1,17 @@
-"""Reinforcement-learning experiments: `rlexp.train(overrides)` and `rlexp.load(folder)`."""
+"""Reinforcement-learning experiments: `train`, `sweep`, `tune`, `resume`, `report` and `load`."""
 
-from rlexp.api import Run, load, train
+from rlexp.api import Run, Sweep, load, report, resume, sweep, train, tune
 from rlexp.errors import RunFailed, UserError
 
-__all__ = ["Run", "RunFailed", "UserError", "load", "train"]
+__all__ = [
+    "Run",
+    "RunFailed",
+    "Sweep",
+    "UserError",
+    "load",
+    "report",
+    "resume",
+    "sweep",
+    "train",
+    "tune",
+]

@@ -1,9 +1,13 @@
 """One run's two figures. Every run ends by drawing them, so they are kept cheap."""
 
+import io
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator
 
 from rlexp.analysis.style import (
@@ -28,43 +32,69 @@ DPI, COLUMNS_OF_PIXELS = 100, 600
 RAW, SMOOTH, GUIDE = "#B3D4E8", COLOURS[1], COLOURS[2]
 
 
+class ShownFigure(Figure):
+    """One that a notebook shows, and that needs no pyplot and no display."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with house_style():  # ticks are styled as they are drawn
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png", dpi=DPI)
+        return picture.getvalue()
+
+
 def draw_run(folder: Path) -> None:
     """Writes returns.png and, if the run has a Q trace, q_values.png."""
+    with house_style():
+        for name, draw in _panels(folder).items():
+            draw(figure := Figure(figsize=(7.2, 4)))
+            save_png(figure, folder / f"{name}.png", DPI)
+
+
+def plot_run(folder: Path) -> Figure:
+    """The same curves side by side, as far as the run has come."""
+    with house_style():
+        panels = _panels(folder)
+        figure = ShownFigure(figsize=(6 * len(panels), 3.6))
+        parts = figure.subfigures(1, len(panels), squeeze=False)[0]
+        for draw, part in zip(panels.values(), parts, strict=True):
+            draw(part)
+    return figure
+
+
+def _panels(folder: Path) -> dict[str, Callable[[FigureBase], None]]:
     run = RunFolder(folder)
     config = run.config()
     env = config["env"]
     title = f"{config.get('label') or config['algo']['name']} on {env['id']}, seed {config['seed']}"
     returns = trace(read_columns(folder / "episodes.csv"), "return", against="episode")
-    q_values = read_columns(folder / "q_values.csv")
-    with house_style():
-        save_png(returns_figure(title, returns, env["smoothing"]), folder / "returns.png", DPI)
-        if q_values:
-            raw, smoothed = trace(q_values, "max_q"), trace(q_values, "max_q_smoothed")
-            guides = bool(run.info().get("rewards_never_positive"))
-            save_png(q_figure(title, raw, smoothed, guides), folder / "q_values.png", DPI)
+    panels: dict[str, Any] = {"returns": partial(draw_returns, title, returns, env["smoothing"])}
+    if q_values := read_columns(folder / "q_values.csv"):
+        raw, smoothed = trace(q_values, "max_q"), trace(q_values, "max_q_smoothed")
+        guides = bool(run.info().get("rewards_never_positive"))
+        panels["q_values"] = partial(draw_q, title, raw, smoothed, guides)
+    return panels
 
 
-def returns_figure(title: str, returns: Trace, window: int) -> Figure:
-    figure, axes = _canvas(title, "Episode", "Return")
+def draw_returns(title: str, returns: Trace, window: int, figure: FigureBase) -> None:
+    axes = _axes(figure, title, "Episode", "Return")
     average = Trace(returns.steps, moving_average(returns.values, window))
     _draw(axes, returns, "each episode", average, f"moving average of {window}")
     if not len(returns.steps):
         axes.text(0.5, 0.5, "No episode has ended", ha="center", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[])
-    return figure
 
 
-def q_figure(title: str, raw: Trace, smoothed: Trace, guides: bool) -> Figure:
-    figure, axes = _canvas(title, "Step", "Max Q of the visited state")
+def draw_q(title: str, raw: Trace, smoothed: Trace, guides: bool, figure: FigureBase) -> None:
+    axes = _axes(figure, title, "Step", "Max Q of the visited state")
     if guides:
         axes.axhline(0, color=GUIDE, linestyle="--", linewidth=1, label="0: no true Q is higher")
         axes.axhline(10, color=GREY, linestyle=":", linewidth=1, label="10")
     _draw(axes, raw, "each step", smoothed, "smoothed")
-    return figure
 
 
-def _canvas(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(7.2, 4))
+def _axes(figure: FigureBase, title: str, x_label: str, y_label: str) -> Axes:
     axes = figure.add_axes((0.11, 0.12, 0.86, 0.73))
     figure.text(0.11, 0.935, title, size=11)
     axes.set(xlabel=x_label, ylabel=y_label)
@@ -74,7 +104,7 @@ def _canvas(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:
     axes.xaxis.set_major_formatter(count_formatter())
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5]))
     axes.yaxis.set_major_formatter(value_formatter())
-    return figure, axes
+    return axes
 
 
 def _draw(axes: Axes, raw: Trace, raw_name: str, smooth: Trace, smooth_name: str) -> None:

@@ -106,7 +106,7 @@ def reference_rows(references: list[Reference]) -> Iterator[Row]:
         }
 
 
-def run_rows(runs: list[RunResults], summaries: Summaries) -> Iterator[Row]:
+def run_rows(runs: list[RunResults], summaries: Summaries, keys: list[str]) -> Iterator[Row]:
     groups = {run.name: group for group in summaries for run in group.runs}
     measures = dict.fromkeys([*metrics.BUILT_IN, *(m for s in summaries.values() for m in s)])
     for run in runs:
@@ -122,6 +122,7 @@ def run_rows(runs: list[RunResults], summaries: Summaries) -> Iterator[Row]:
             "steps": run.steps,
             **{metric: results.get(metric) for metric in measures},
             "problem": run.problem,
+            **{key: run.config.get(key) for key in keys if key != "steps"},
         }
 
 

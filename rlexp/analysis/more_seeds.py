@@ -73,6 +73,12 @@ def _command(groups: list[Group], total: int) -> str:
     start, stop = seeds[-1] + 1, seeds[-1] + 1 + total - len(seeds)
     more = f'"seed=range({stop})"' if start == len(seeds) else f'"seed=range({start},{stop})"'
     modules = sorted({module for group in groups for module in _modules(group.runs[0].path)})
+    if "__main__" in modules:  # a notebook's classes, which no shell can reach
+        if run.seeding is None:
+            config = (run.path / "config.yaml").as_posix()
+            return f'rlexp.sweep("seed=range({start},{stop})", config={config!r})'
+        more = f'"max_seeds={total}"' if run.seeding.max_seeds else more
+        return f"rlexp.resume({run.seeding.folder.as_posix()!r}, {more})"
     if run.seeding is None:
         if unfinished := [run for run in fewest.runs if run.status != "finished" and stop <= start]:
             return resume_command(unfinished[0].path, modules)

@@ -37,7 +37,7 @@ class Names:
             return self.shown[text]
         if text.startswith(UNTUNED):
             return UNTUNED + self(text.removeprefix(UNTUNED))
-        parts = (part.partition("=") for part in text.split(", "))
+        parts = (part.partition("=") for part in text.replace("__main__:", "").split(", "))
         return ", ".join(self.shown.get(key, key) + equals + value for key, equals, value in parts)
 
     def in_prose(self, group: str) -> str:

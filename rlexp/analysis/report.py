@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,11 +42,20 @@ TERMINAL_ROWS = 24  # of each list; the page has them all
 Folder = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
+    """A notebook shows it as the page, and a terminal as text."""
+
     page: Path
     text: str
     answer: str
+    html: str  # the page's content alone
+
+    def __repr__(self) -> str:
+        return f"{self.text}\nReport: {self.page}"
+
+    def _repr_html_(self) -> str:
+        return self.html
 
 
 class Picture(NamedTuple):
@@ -74,7 +84,12 @@ def write_report(
         fresh(out / "index.html").write_text(analysis.as_html(pictures), encoding="utf-8")
     except OSError as error:
         raise UserError(f"Can't write to {out}: {error.strerror}. Choose with --out.") from None
-    return Report(out / "index.html", analysis.as_text(), " ".join(analysis.answer))
+    return Report(
+        out / "index.html",
+        analysis.as_text(),
+        " ".join(analysis.answer),
+        analysis.as_html(pictures, inline=True),
+    )
 
 
 class Analysis(Findings):
@@ -125,31 +140,28 @@ class Analysis(Findings):
         compared = tables.comparison_table(self.comparisons, {}, self.names)
         for stem, table in {"summary": self.summary_table, "comparisons": compared}.items():
             fresh(out / f"{stem}.tex").write_text(table.as_latex(), encoding="utf-8")
+        for name, rows in self.rows().items():
+            exports.write_csv(out / f"{name}.csv", rows)
+
+    def rows(self) -> dict[str, Iterator[exports.Row]]:
+        """Of each CSV file."""
         files = {
-            "summary.csv": exports.summary_rows(self.summaries, self.keys),
-            "comparisons.csv": exports.comparison_rows(self.comparisons, self.needed),
-            "runs.csv": exports.run_rows(self.runs, self.summaries),
+            "summary": exports.summary_rows(self.summaries, self.keys),
+            "comparisons": exports.comparison_rows(self.comparisons, self.needed),
+            "runs": exports.run_rows(self.runs, self.summaries, self.keys),
         }
         if self.references:
-            files["references.csv"] = exports.reference_rows(self.references)
+            files["references"] = exports.reference_rows(self.references)
         if self.across:
-            files["across_envs.csv"] = exports.across_rows(self.across)
+            files["across_envs"] = exports.across_rows(self.across)
         if self.tuned:
-            files["trials.csv"] = trial_rows(self.tuned)
-        for name, rows in files.items():
-            exports.write_csv(out / name, rows)
+            files["trials"] = trial_rows(self.tuned)
+        return files
 
-    def as_html(self, pictures: dict[str, Picture]) -> str:
-        templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).parent),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        templates.tests["bold"] = lambda cell: isinstance(cell, Bold)
-        return templates.get_template("report.html").render(
+    def as_html(self, pictures: dict[str, Picture], inline: bool = False) -> str:
+        return _template().render(
             analysis=self,
+            inline=inline,
             pictures=dict(pictures),
             tables=tables,
             plural=plural,
@@ -177,6 +189,19 @@ class Analysis(Findings):
             "\n".join(filter(None, self.next_step or ())),
         ]
         return "\n\n".join(filter(None, blocks))
+
+
+@cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    return templates.get_template("report.html")
 
 
 def _save(chart: Chart, out: Path, font_size: float) -> Picture:

@@ -83,6 +83,8 @@ class Tuned:
         if not self.best_file.exists():
             return ""
         modules = user_modules(read_mapping(self.best_file))
+        if "__main__" in modules:  # a notebook's classes, which no shell can reach
+            return f"rlexp.train(config={self.best_file.as_posix()!r})"
         imports = [word for module in modules for word in ("--import", module)]
         return printable(command_line(["rlexp", "train", "--config", self.best_file, *imports]))
 

@@ -14,9 +14,8 @@ from typing import Any
 import yaml
 
 from rlexp.cli.closing import FAILED, INTERRUPTED, close_run, note_capped, print_how_to_continue
-from rlexp.core.plugins import require_trust
 from rlexp.errors import RunFailed, UserError
-from rlexp.runs.folder import RunFolder, find_runs, read_mapping
+from rlexp.runs.folder import RunFolder, find_runs
 
 
 @contextmanager
@@ -32,22 +31,20 @@ def _large_imports() -> Iterator[None]:
 
 def train(arguments: Namespace) -> int:
     with _large_imports():
-        from rlexp.config.compose import Composer
-        from rlexp.launch.request import train_one, training_request, with_variables_of
+        from rlexp.launch.request import train_one, training_request
 
-    base = read_mapping(arguments.config) if arguments.config else None
-    require_trust([base] if base else [], arguments.imports)
-    overrides = arguments.overrides
-    if base:
-        overrides = with_variables_of(RunFolder(arguments.config.parent), overrides)
-    request = training_request(overrides, Composer(arguments.config_dir, base))
+    request = training_request(
+        arguments.overrides,
+        arguments.typed,
+        arguments.config_dir,
+        arguments.config,
+        arguments.imports,
+    )
     if arguments.cfg:
         config = request.shown(arguments.cfg)
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
         return 0
     if not (arguments.multirun or request.is_study):
-        if "seed=auto" in request.overrides and not request.swept:
-            raise UserError("seed=auto is for a sweep that compares: -m algo=dqn,double_dqn.")
         return close_run(*train_one(request))
 
     from rlexp.launch.sweep import make_launcher
@@ -58,37 +55,39 @@ def train(arguments: Namespace) -> int:
 
 def tune(arguments: Namespace) -> int:
     with _large_imports():
-        from rlexp.config.compose import Composer
         from rlexp.launch.tune import SearchLauncher
 
-    launcher = SearchLauncher(arguments.overrides, Composer(arguments.config_dir))
+    launcher = SearchLauncher(arguments.overrides, arguments.typed, arguments.config_dir)
     return _close_sweep(launcher.folder, launcher.sweep, launcher.request.overrides)
 
 
 def resume(arguments: Namespace) -> int:
     with _large_imports():
-        from rlexp.config.arguments import is_for_hydra, key_of, tidy
-        from rlexp.launch.request import run_with_bar
-        from rlexp.launch.resuming import prepare_resume
-        from rlexp.search.record import is_mid_search
+        from rlexp.config.arguments import tidy
+        from rlexp.launch.request import resume_one
+        from rlexp.search.record import is_one_run
 
     folder, overrides = arguments.folder, tidy(arguments.overrides)
-    if is_mid_search(folder):
-        from rlexp.launch.continuing import resume_search
+    if not is_one_run(folder):
+        from rlexp.launch.continuing import resume_all
 
-        return _close_sweep(folder, resume_search(folder, overrides, arguments.imports), overrides)
-    runs = find_runs(folder)
-    if runs[0].path != folder:
-        from rlexp.launch.continuing import resume_sweep
-
-        run_all = resume_sweep(folder, runs, overrides, arguments.imports)
-        return _close_sweep(folder, run_all, overrides)
-    if where := [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]:
-        raise UserError(f"{key_of(where[0])} has no effect on a resume of one run. Drop it.")
-    runs[0].require_variables()
-    if work := prepare_resume(runs, overrides, arguments.imports):
-        return close_run(runs[0], run_with_bar(runs[0], work[runs[0]].config))
+        return _close_sweep(folder, resume_all(folder, overrides, arguments.imports), overrides)
+    if info := resume_one(RunFolder(folder), overrides, arguments.imports):
+        return close_run(RunFolder(folder), info)
     print(f"{folder} has finished. To go on, give a larger budget: steps=... or episodes=...")
+    return 0
+
+
+def ls(arguments: Namespace) -> int:
+    from rlexp.analysis.listing import list_folder
+    from rlexp.cli.listing import as_text
+
+    folder = arguments.folder or Path("outputs")
+    entries = list_folder(folder) if arguments.folder or folder.is_dir() else []
+    if arguments.json:
+        print(json.dumps(list(map(vars, entries)), indent=2, ensure_ascii=False))
+    else:
+        print(as_text(entries) if entries else f"There are no runs in {folder}.")
     return 0
 
 

@@ -24,11 +24,16 @@ _TUNING = """keys, beside those of a sweep:
 
 example:
   rlexp tune algo=dqn,double_dqn env=acrobot trials=60"""
+_FROM_A_NOTEBOOK = (
+    "This run uses a class that a notebook or a script defined. Define it there again, and call "
+    "rlexp.resume, rlexp.train or rlexp.load."
+)
 _SUMMARIES = {
     "train": "train one run, or a sweep of them",
     "tune": "search for each method's best settings, then compare them on fresh seeds",
     "report": "compare runs: figures, intervals and verdicts",
     "resume": "continue a run, a sweep or a search, or give it a larger budget",
+    "ls": "list runs and sweeps, newest first",
     "eval": "play a run's policy",
 }
 
@@ -85,6 +90,9 @@ def _parser(command: str) -> argparse.ArgumentParser:
             metavar="OLD=NEW",
             help="show a method, env or key under another name",
         )
+    elif command == "ls":
+        add("folder", nargs="?", type=Path, metavar="DIR", help="default: outputs")
+        add("--json", action="store_true", help="print the list as JSON")
     elif command == "resume":
         add("folder", type=Path, metavar="DIR", help="a run or a sweep")
         add(
@@ -143,8 +151,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         command = top.parse_args(argv[:1]).command
         arguments = _parser(command).parse_intermixed_args(argv[1:])
+        arguments.typed = argv
         return getattr(import_module("rlexp.cli.commands"), command)(arguments)
     except NotImported as error:
+        if "__main__" in error.modules:
+            print(f"rlexp: {_FROM_A_NOTEBOOK}", file=sys.stderr)
+            return 2
         imports = [word for module in error.modules for word in ("--import", module)]
         print(
             f"rlexp: This run uses code from outside rlexp: {', '.join(error.modules)}. "

@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from rlexp.core.shell import split_words
 from rlexp.errors import UserError
 
 _ALWAYS_TEXT = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
@@ -12,6 +14,11 @@ _BUDGETS = ("steps", "episodes")
 _QUOTED = re.compile(r"""(['"]).*\1""", re.DOTALL)
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\|(?<![\w\\])\\\\\w")  # C:\ or \\server
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|[^,\[\]{}'"]+""")
+_SECTION = re.compile(r"algo|env|network|device|search|search\.(algo|env|network)")
+_AS_TYPED = re.compile(r"algo|env|network|seed|search\..*")  # their text is never just text
+_TAKES_A_LIST = re.compile(r".*(hidden|wrappers)|cases|(report|tune|hydra|search)\..*")
+
+Overrides = str | Sequence[str] | Mapping[str, Any]
 
 
 def quote(text: str) -> str:
@@ -58,6 +65,38 @@ def tidy(overrides: Iterable[str]) -> list[str]:
     return list(tidied.values())
 
 
+def from_python(given: Overrides, sweeps: bool = False) -> list[str]:
+    """Overrides as a command takes them. Where it `sweeps`, a list in a dict is several values."""
+    if isinstance(given, str):
+        given = split_words(given)
+    if not isinstance(given, Mapping):
+        return [word for word in given if not (sweeps and word in ("-m", "--multirun"))]
+    overrides = []
+    for key, value in given.items():
+        value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's
+        if isinstance(value, Mapping) and _SECTION.fullmatch(key):
+            overrides += from_python({f"{key}.{k}": item for k, item in value.items()}, sweeps)
+        elif isinstance(value, str) and _AS_TYPED.fullmatch(key):
+            overrides.append(f"{key}={value}")
+        elif isinstance(value, range) and sweeps and value.step == 1:
+            overrides.append(f"{key}=range({value.start},{value.stop})")
+        elif sweeps and _is_several(key, value):
+            if not value:
+                raise UserError(f"{key} has no values to sweep over.")
+            choices = (as_override(key, item).partition("=")[2] for item in value)
+            overrides.append(f"{key}={','.join(choices)}")
+        else:
+            overrides.append(as_override(key, value))
+    return overrides
+
+
+def _is_several(key: str, value: Any) -> bool:
+    if not isinstance(value, list | tuple | range):
+        return False
+    is_nested = bool(value) and all(isinstance(item, list | tuple) for item in value)
+    return is_nested or not _TAKES_A_LIST.fullmatch(key)
+
+
 def as_override(key: str, value: Any) -> str:
     return f"{key}={value if isinstance(value, str) and value.isidentifier() else _written(value)}"
 
@@ -67,6 +106,14 @@ def _written(value: Any) -> str:
         return "{" + ",".join(f"{key}:{_written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(_written, value)) + "]"
+    if isinstance(value, type):
+        home: Any = sys.modules.get(value.__module__)
+        if not home or vars(home).get(value.__name__) is not value:
+            raise UserError(
+                f"{value.__name__} has to be defined at the top level of a file or a cell. If it "
+                "has been defined again since, pass the new class."
+            )
+        return quote(f"{value.__module__}:{value.__name__}")
     if isinstance(value, str | os.PathLike):
         return quote(os.fspath(value))
     return "null" if value is None else str(value)

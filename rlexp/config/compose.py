@@ -25,6 +25,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlexp.config import hydra_keys
 from rlexp.config.arguments import is_for_hydra, key_of
+from rlexp.config.classes import is_a_class, stand_in
 from rlexp.config.files import BUILT_IN, GROUPS, ConfigFiles
 from rlexp.config.source import ConfSource
 from rlexp.errors import UserError, require_extra, suggest
@@ -126,18 +127,23 @@ class Composer:
         return config
 
     def _load(self, overrides: Sequence[str]) -> DictConfig:
-        for override in overrides:
+        overrides, of_classes = list(overrides), {}
+        for index, override in enumerate(overrides):
             group, name = key_of(override), self.parse(override).value()
-            if group in GROUPS and (name is not None or group in ("algo", "env")):
+            if is_a_class(group, name):
+                overrides[index], of_classes[group] = stand_in(self.files, group, str(name))
+            elif group in GROUPS and (name is not None or group in ("algo", "env")):
                 self.files.require(group, name)
         try:
             with plain_errors():
-                config = self.loader.load_configuration(_ROOT, list(overrides), RunMode.RUN)
+                config = self.loader.load_configuration(_ROOT, overrides, RunMode.RUN)
         except KeyError as error:
             raise UserError(f"hydra.job.env_copy: the variable {error} isn't set.") from None
         for group in ("algo", "env", "network"):
             if choice := config.hydra.runtime.choices.get(group):
                 OmegaConf.update(config, f"{group}.name", choice, force_add=True)
+        for group, values in of_classes.items():
+            OmegaConf.update(config, group, values, force_add=True)
         preset = config.hydra.runtime.choices.get("preset")
         if any((folder / "preset" / str(preset)).is_dir() for folder in self.files.folders):
             OmegaConf.update(config, "preset.name", preset, force_add=True)  # it may be a copy
@@ -182,7 +188,8 @@ class Composer:
     def _chooses_env(self, groups: tuple[str, ...]) -> bool:
         """Whether these groups name an env, themselves or through an experiment."""
         if groups not in self._env_chosen:
-            defaults = self.loader.compute_defaults_list(_ROOT, list(groups), RunMode.RUN)
+            files = [o for o in groups if not is_a_class(key_of(o), o)]
+            defaults = self.loader.compute_defaults_list(_ROOT, files, RunMode.RUN)
             self._env_chosen[groups] = "env" in defaults.overrides.override_choices
         return self._env_chosen[groups]
 

@@ -5,7 +5,6 @@ import os
 import platform
 import signal
 import sys
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,8 @@ from rlexp.config.schema import RunConfig
 from rlexp.core.machine import usable_cores
 from rlexp.errors import UserError
 from rlexp.launch.hooks import Callbacks, Hooks, Info, escaped
+from rlexp.launch.notebook import pack_definitions, unpack_definitions
+from rlexp.launch.pool import Work
 from rlexp.launch.request import Request
 from rlexp.launch.resolve import Resolver
 from rlexp.runs.checkpoint import Checkpoint
@@ -53,11 +54,14 @@ def _for_this_node(folder: RunFolder) -> RunConfig:
         ) from None
 
 
-def run_prepared(hooks: Hooks, job: DictConfig) -> None:
+def run_prepared(hooks: Hooks, definitions: list[bytes], job: DictConfig) -> None:
     """The task on a cluster. A requeued job comes here again, and finds its checkpoint."""
     folder, stop = RunFolder(Path(job.run_folder)), Stop()
     if folder.info()["status"] == "finished":
         return
+
+    for packed in definitions:
+        unpack_definitions(packed)
 
     def train() -> Info:
         try:
@@ -77,17 +81,18 @@ def run_prepared(hooks: Hooks, job: DictConfig) -> None:
         raise SystemExit(1)  # a result would tell the submitter that the job is over
 
 
-def plugin_arguments(request: Request, folder: Path) -> dict[str, Any]:
+def plugin_arguments(request: Request, folder: Path, definitions: list[bytes]) -> dict[str, Any]:
     """What Hydra's sweepers and launchers are set up with."""
     request.hydra.hydra.sweep.dir = escaped(folder.resolve())
     context = HydraContext(request.composer.loader, Callbacks())  # type: ignore[arg-type]
-    task = partial(run_prepared, request.hooks)
+    task = partial(run_prepared, request.hooks, definitions)
     return {"config": request.hydra, "hydra_context": context, "task_function": task}
 
 
 class Cluster:
-    def __init__(self, launcher: Launcher, folder: Path) -> None:
-        self.launcher, self.folder = launcher, folder
+    def __init__(self, launcher: Launcher, folder: Path, definitions: list[bytes]) -> None:
+        """The launcher's task holds `definitions`, which `run` fills in for its jobs."""
+        self.launcher, self.folder, self.definitions = launcher, folder, definitions
 
     @classmethod
     def chosen(cls, request: Request, folder: Path) -> "Cluster | None":
@@ -96,16 +101,18 @@ class Cluster:
             return None
         if "workers" in map(key_of, request.overrides):
             raise UserError("workers is for the local pool. The launcher has keys of its own.")
-        arguments = plugin_arguments(request, folder)
+        definitions: list[bytes] = []
+        arguments = plugin_arguments(request, folder, definitions)
         # A launcher composes each job again from these. The hooks see to everything else.
         config = arguments["config"] = copy.deepcopy(request.hydra)
         config.hydra.overrides.hydra = [f"hydra.sweep.dir={quote(escaped(folder.resolve()))}"]
         with plain_errors():
             launcher = Plugins.instance().instantiate_launcher(**arguments)
-        return cls(launcher, folder)
+        return cls(launcher, folder, definitions)
 
-    def run(self, runs: Collection[RunFolder]) -> dict[RunFolder, dict[str, Any]]:
+    def run(self, runs: Work) -> dict[RunFolder, dict[str, Any]]:
         """Waits for the jobs, and returns the run.json of each."""
+        self.definitions[:] = [pack_definitions(job.config for job in runs.values())]
         jobs = [[f"+run_folder={quote(escaped(run.path.resolve()))}"] for run in runs]
         count = plural(len(jobs), "run")
         print(f"Handing {count} to {type(self.launcher).__name__}.", file=sys.stderr)

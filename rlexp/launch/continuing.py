@@ -20,14 +20,23 @@ from rlexp.launch.resolve import Resolver
 from rlexp.launch.resuming import prepare_resume
 from rlexp.launch.searching import Searcher
 from rlexp.launch.sweep_settings import MAX_SEEDS, is_of_the_sweep, sweep_settings, unswept
-from rlexp.runs.folder import RunFolder
-from rlexp.search.record import Search
+from rlexp.runs.folder import RunFolder, find_runs
+from rlexp.search.record import Search, is_mid_search
 
 _OF_HYDRA = ("hydra/launcher", "hydra.launcher.", "hydra.searchpath", "hydra.job.env_set")
 _MOVES_THE_GOAL = ("steps", "episodes", "report.metrics", "report.margin", "report.baseline")
 
 
-def resume_sweep(
+def resume_all(
+    folder: Path, overrides: Sequence[str], imports: Sequence[str]
+) -> Callable[[], Results]:
+    """Returns the call that runs what is left of a sweep or a search."""
+    if is_mid_search(folder):
+        return _resume_search(folder, overrides, imports)
+    return _resume_sweep(folder, find_runs(folder), overrides, imports)
+
+
+def _resume_sweep(
     folder: Path, runs: Sequence[RunFolder], overrides: Sequence[str], imports: Sequence[str]
 ) -> Callable[[], Results]:
     """Prepares what is left and what is added, and returns the call that runs it."""
@@ -55,10 +64,9 @@ def resume_sweep(
     return partial(seeds.run_rounds, folder, work, launch, here)
 
 
-def resume_search(
+def _resume_search(
     folder: Path, overrides: Sequence[str], imports: Sequence[str]
 ) -> Callable[[], Results]:
-    """Returns the call that runs what is left."""
     for key in (key_of(o) for o in overrides if not is_for_hydra(o) and key_of(o) != "workers"):
         raise UserError(
             f"A resume can't change {key} in the middle of a search, where all trials must be "

@@ -67,6 +67,7 @@ def config_key(override: str) -> str:
 def folder_name(overrides: Sequence[str], taken: Collection[str]) -> str:
     labelled = any(key_of(override) == "label" for override in overrides)
     shown = [o for o in overrides if not (labelled and key_of(o).startswith("algo."))]
+    shown = [override.replace("__main__:", "") for override in shown]
     name = re.sub(r"[^\w=,.+-]+", "_", re.sub(r"['\"\\\[\]]", "", ",".join(shown))) or "run"
     return unique_name(name.encode()[:_LONGEST_NAME].decode(errors="ignore"), taken)
 

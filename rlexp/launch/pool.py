@@ -16,6 +16,7 @@ from rlexp.config.schema import RunConfig
 from rlexp.core.machine import available_memory, usable_cores
 from rlexp.core.plugins import user_modules
 from rlexp.launch.hooks import Hooks
+from rlexp.launch.notebook import pack_definitions
 from rlexp.launch.progress import Bar
 from rlexp.launch.resolve import Checked
 from rlexp.launch.worker import LEAVE, work
@@ -39,7 +40,7 @@ def worker_count(jobs: list[Checked], asked: int | None) -> int:
 class _Worker:
     def __init__(self, context: Any, stop: Stop, variables: dict[str, str]) -> None:
         """With `variables` of its own, it is for one job."""
-        self.is_reusable = not variables
+        self.is_reusable, self.is_forked = not variables, context.get_start_method() == "fork"
         self.connection, theirs = context.Pipe()
         self.share = context.RawValue("d", 0.0)
         self.process = context.Process(target=work, args=(theirs, self.share, stop))
@@ -51,8 +52,9 @@ class _Worker:
         self.folder, self.share.value, values = folder, 0.0, config.as_dict()
         # A user's module may keep a counter, and the next job must find it as a lone run would.
         self.is_reusable &= not user_modules(values)
+        definitions = None if self.is_forked else pack_definitions([config])
         with suppress(ConnectionError):  # it has died, as `result` will say
-            self.connection.send((folder, values, hooks))
+            self.connection.send((folder, values, hooks, definitions))
 
     def result(self) -> dict[str, Any]:
         try:

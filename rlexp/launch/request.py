@@ -15,13 +15,14 @@ from rlexp.config.compose import SEARCH_KEYS, SWEEP_KEYS, Composer, as_dict, pla
 from rlexp.config.hydra_keys import as_current, is_study, varied_by_files
 from rlexp.config.schema import RunConfig
 from rlexp.core.machine import usable_cores
-from rlexp.core.plugins import user_modules
+from rlexp.core.plugins import require_trust, user_modules
 from rlexp.errors import UserError
-from rlexp.launch.hooks import Hooks, escaped, job_config
+from rlexp.launch.hooks import Hooks, Info, escaped, job_config
 from rlexp.launch.notes import print_notes
 from rlexp.launch.progress import RunBar
 from rlexp.launch.resolve import Checked, Resolver
-from rlexp.runs.folder import RunFolder, new_folder
+from rlexp.launch.resuming import prepare_resume
+from rlexp.runs.folder import RunFolder, new_folder, read_mapping
 from rlexp.training.run import continue_run
 
 _OF_A_SWEEP = re.compile(
@@ -34,11 +35,15 @@ _imported_under: dict[str, dict[str, str]] = {}  # the variables when a user's m
 class Request:
     """What the user asked `train` for."""
 
-    def __init__(self, overrides: Sequence[str], composer: Composer) -> None:
+    def __init__(
+        self, overrides: Sequence[str], composer: Composer, typed: Sequence[str] = ()
+    ) -> None:
+        """`typed` is the whole command, for `rlexp ls` to show."""
         self.overrides, self.composer = tidy(overrides), composer
         self.hydra: DictConfig = composer.hydra_config(self.overrides)
         self.hooks = Hooks(self.hydra)
-        self.started = datetime.now().astimezone().isoformat(timespec="milliseconds")
+        started = datetime.now().astimezone().isoformat(timespec="milliseconds")
+        self.origin: dict[str, Any] = {"typed": list(typed), "started": started}
 
     @property
     def is_study(self) -> bool:
@@ -107,14 +112,27 @@ class Request:
             return Path(str(job.hydra.sweep.subdir)).as_posix()
 
 
-def training_request(overrides: Sequence[str], composer: Composer) -> Request:
+def training_request(
+    overrides: Sequence[str],
+    typed: Sequence[str],
+    config_dirs: Sequence[Path] = (),
+    config: Path | None = None,
+    imports: Sequence[str] = (),
+) -> Request:
+    """With `config`, the saved config of an earlier run stands in for the config groups."""
     for key in map(key_of, overrides):
         if key.partition(".")[0] in SEARCH_KEYS:
             raise UserError(f"{key} has no effect here. It is for `rlexp tune`.")
-    return Request(overrides, composer)
+    base = read_mapping(config) if config else None
+    if config and base:
+        require_trust([base], imports)
+        overrides = _with_variables_of(RunFolder(config.parent), overrides)
+    return Request(overrides, Composer(config_dirs, base), typed)
 
 
 def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:
+    if "seed=auto" in request.overrides and not request.swept:
+        raise UserError("seed=auto is for a sweep that compares: -m algo=dqn,double_dqn.")
     for key in map(key_of, request.overrides):
         if _OF_A_SWEEP.match(key):
             raise UserError(f"{key} has no effect on a single run. Add -m.")
@@ -125,6 +143,7 @@ def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:
     folder = RunFolder(request.new_folder("run", config)[0])
     folder.write_config(config.as_dict())
     folder.write_info({"status": "interrupted", "steps": 0})  # true, if the process dies now
+    folder.update_job(**request.origin)
     request.hooks.enrol(folder, 0, [o for o in request.overrides if not is_for_hydra(o)])
     variables = folder.job()["env_set"]
     for module in user_modules(config.as_dict()):
@@ -134,7 +153,16 @@ def train_one(request: Request) -> tuple[RunFolder, dict[str, Any]]:
     return folder, request.hooks.run_alone(folder, partial(run_with_bar, folder, config))
 
 
-def with_variables_of(run: RunFolder, overrides: Sequence[str]) -> list[str]:
+def resume_one(run: RunFolder, overrides: Sequence[str], imports: Sequence[str]) -> Info | None:
+    """None if it has nothing left to do."""
+    if where := [o for o in overrides if key_of(o) == "workers" or is_for_hydra(o)]:
+        raise UserError(f"{key_of(where[0])} has no effect on a resume of one run. Drop it.")
+    run.require_variables()
+    work = prepare_resume([run], overrides, imports)
+    return run_with_bar(run, work[run].config) if work else None
+
+
+def _with_variables_of(run: RunFolder, overrides: Sequence[str]) -> list[str]:
     """To repeat a run, its variables must be in the shell again, unless others are typed."""
     saved, typed = run.job()["env_set"], set(map(key_of, overrides))
     replaced = {name: saved[name] for name in saved if f"hydra.job.env_set.{name}" in typed}

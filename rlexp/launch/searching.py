@@ -76,10 +76,17 @@ class Searcher:
 
     def _search(self, launch: Launch) -> None:
         search = self.search
+        search.error = ""
         is_planned = any(t.is_waiting for method in search.methods for t in method.trials)
         while is_planned or rounds.plan_round(search):
             search.write(self.folder)
-            self._run_round(launch)
+            try:
+                self._run_round(launch)
+            except RunFailed as error:  # the round stays unrecorded, so a resume runs it again
+                saved = Search.read(self.folder)
+                saved.error = str(error).splitlines()[-1]
+                saved.write(self.folder)
+                raise
             is_planned = False
         for method in search.methods:
             method.importance = rounds.importance(method)
@@ -111,11 +118,10 @@ class Searcher:
             except UserError as error:  # its values don't go together
                 trial.error = str(error)
                 continue
-            for row in range(len(trial.scores), trial.seeds):
+            for row in trial.rows_awaited:
                 for env, model in enumerate(self.models[method.name]):
                     seed = self.search.tune.seed_number(row)
-                    name = f"trial={trial.number},env={env},seed={seed}"
-                    run = RunFolder(model.path.with_name(name))
+                    run = self.search.run_of(model, trial, row)
                     work[run] = self._copy(model, run, configs[env], trial, seed, is_trial=True)
                     yield _Job(trial, row, run)
 
@@ -221,7 +227,6 @@ def _score(run: RunFolder, info: Info, metrics: list[Any]) -> float:
 
 
 def _require_a_survivor(method: Method, infos: list[Info]) -> None:
-    """The round isn't recorded then, so a resume runs it again."""
     if all(trial.error for trial in method.trials):
         cause, count = Counter(trial.error for trial in method.trials).most_common(1)[0]
         traceback = next((i.get("traceback") for i in infos if i.get("error") == cause), None)

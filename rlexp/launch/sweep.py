@@ -32,8 +32,8 @@ class SweepLauncher(Launcher):
 
     record = "sweep.json"  # once this is written, the folder is worth keeping
 
-    def __init__(self, request: Request, settings: SweepSettings, typed: Sequence[str]) -> None:
-        self.request, self.settings, self.typed = request, settings, list(typed)
+    def __init__(self, request: Request, settings: SweepSettings) -> None:
+        self.request, self.settings = request, settings
         self.folder, self.created = request.new_folder("sweep")
         self.resolver = Resolver(threads_for_images=1, runs_here=request.runs_here)
         self.cluster: Cluster | None = None
@@ -47,7 +47,7 @@ class SweepLauncher(Launcher):
         try:
             self.cluster = Cluster.chosen(request, self.folder)
             with request.hooks.around_sweep(), plain_errors():
-                arguments = plugin_arguments(request, self.folder)
+                arguments = plugin_arguments(request, self.folder, [])
                 sweeper: Any = Plugins.instance().instantiate_sweeper(**arguments)
                 sweeper.launcher = self
                 sweeper.validate_batch_is_legal = lambda batch: None  # ours checks more
@@ -130,8 +130,7 @@ class SweepLauncher(Launcher):
     def _description(self) -> dict[str, Any]:
         description: dict[str, Any] = {
             "name": self.request.hydra.hydra.runtime.choices.get("experiment"),
-            "typed": self.typed,
-            "started": self.request.started,
+            **self.request.origin,
             "varied": list(self.varied),
             "runs": list(self.names.values()),
             "report": self.settings.report.model_dump(),
@@ -168,7 +167,7 @@ class SweepLauncher(Launcher):
 
 
 def make_launcher(request: Request) -> SweepLauncher:
-    return SweepLauncher(*settled(request), request.overrides)
+    return SweepLauncher(*settled(request))
 
 
 def settled(request: Request) -> tuple[Request, SweepSettings]:
@@ -176,7 +175,7 @@ def settled(request: Request) -> tuple[Request, SweepSettings]:
     if "hydra.mode=RUN" in request.overrides:
         raise UserError("hydra.mode=RUN asks for one run, and -m for a sweep. Drop one of them.")
     if (overrides := unswept(request.overrides, request.composer)) != request.overrides:
-        request = Request(overrides, request.composer)
+        request = Request(overrides, request.composer, request.origin["typed"])
     with plain_errors():
         values = as_dict(OmegaConf.masked_copy(request.hydra, list(SWEEP_KEYS)), resolve=True)
     params = request.hydra.hydra.sweeper.get("params") or {}

@@ -1,6 +1,8 @@
 """What `tune` was asked for. The methods, envs and ranges are all checked before a trial starts."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.utils import JobReturn, JobStatus
@@ -38,10 +40,13 @@ class SearchLauncher(SweepLauncher):
 
     record = RECORD
 
-    def __init__(self, overrides: Sequence[str], composer: Composer) -> None:
-        typed, overrides = list(overrides), tidy(overrides)
+    def __init__(
+        self, overrides: Sequence[str], typed: Sequence[str], config_dirs: Sequence[Path]
+    ) -> None:
+        overrides, composer = tidy(overrides), Composer(config_dirs)
         ranges = [override for override in overrides if is_a_range(override)]
-        request, settings = settled(_seeded([o for o in overrides if o not in ranges], composer))
+        others = [override for override in overrides if override not in ranges]
+        request, settings = settled(_seeded(others, composer, typed))
         hydra = request.hydra.hydra
         if hydra.sweeper.max_batch_size or str(hydra.sweep._get_node("subdir")) != ".":
             raise UserError("A search has no use for hydra.sweep.subdir or max_batch_size.")
@@ -52,7 +57,7 @@ class SearchLauncher(SweepLauncher):
         if "metrics" not in settings.report.model_fields_set:  # winners' biases differ in γ
             report = settings.report.model_copy(update={"metrics": ["return", "auc"]})
             settings = settings.model_copy(update={"report": report})
-        super().__init__(request, settings, typed)
+        super().__init__(request, settings)
 
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
@@ -80,7 +85,6 @@ class SearchLauncher(SweepLauncher):
         untuned = [c.model_copy(update={"label": n}) for c, n in zip(configs, labels, strict=False)]
         self._check_questions(configs + untuned)
         search = Search(
-            typed=self.typed,
             trials=self.budget.trials,
             tune=tune,
             envs=list(next(iter(cells.values()))),
@@ -109,7 +113,7 @@ class SearchLauncher(SweepLauncher):
         return methods
 
 
-def _seeded(overrides: list[str], composer: Composer) -> Request:
+def _seeded(overrides: list[str], composer: Composer, typed: Sequence[str]) -> Request:
     """Several seeds are for the final comparison. One is the seed of the search itself."""
     overrides = unswept(overrides, composer)
     for seed in [o for o in overrides if key_of(o) == "seed" and o != "seed=auto"]:
@@ -117,7 +121,7 @@ def _seeded(overrides: list[str], composer: Composer) -> Request:
             if "tune.seed" in map(key_of, overrides):
                 raise UserError('The final comparison needs several seeds: "seed=range(10)".')
             overrides[overrides.index(seed)] = f"tune.{seed}"
-    request = Request(overrides, composer)
+    request = Request(overrides, composer, typed)
     in_files = "seed" in (request.hydra.hydra.sweeper.get("params") or {})
     if "seed" in map(key_of, overrides) or in_files or request.hydra.get("seed") == "auto":
         return request
@@ -130,7 +134,7 @@ def _cells(jobs: list[job_lists.Job], checked: list[tuple[list[str], Checked]]) 
     for job, (varying, job_config) in zip(jobs, checked, strict=True):
         config = job_config.config
         of_env = [o for o in varying if key_of(o).partition(".")[0] == "env"]
-        name = ",".join(o.removeprefix("env=").removeprefix("env.id=") for o in of_env)
+        name = ",".join(re.sub(r"^env(\.id)?=|__main__:|'", "", o) for o in of_env)
         by_env = cells.setdefault(config.label or config.algo.name, {})
         other, first = by_env.setdefault(name or config.env.id, (job, job_config))
         if first.config.model_copy(update={"seed": config.seed}) != config:

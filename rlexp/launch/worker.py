@@ -24,6 +24,7 @@ def work(connection: Connection, share: Any, stop: Stop) -> None:
     threading.Thread(target=_listen, args=(connection, messages, stop), daemon=True).start()
 
     from rlexp.config.schema import RunConfig
+    from rlexp.launch.notebook import unpack_definitions
     from rlexp.training.run import cause_of, continue_run
 
     def on_progress(trainer: Any) -> None:
@@ -34,7 +35,8 @@ def work(connection: Connection, share: Any, stop: Stop) -> None:
 
     while (message := messages.get()) != LEAVE and not stop.requested:
         try:
-            folder, values, hooks = pickle.loads(message)
+            folder, values, hooks, definitions = pickle.loads(message)
+            unpack_definitions(definitions)
             info = hooks.run(folder, partial(train, folder, values))
         except Exception as error:
             info = {"status": "failed", "error": cause_of(error)}

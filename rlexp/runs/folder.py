@@ -65,7 +65,7 @@ class RunFolder:
         info = read_mapping(self.path / "run.json")
         if "status" not in info:
             raise UserError(f"{self.path / 'run.json'} is damaged: it has no status.")
-        if info["status"] == "running" and not self._is_locked():
+        if info["status"] == "running" and not self.is_locked():
             info = read_mapping(self.path / "run.json")  # it may have ended just now
             if info["status"] == "running":
                 info["status"] = "interrupted"
@@ -111,7 +111,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def _is_locked(self) -> bool:
+    def is_locked(self) -> bool:
         lock = self.path / ".lock"
         if lock.is_symlink() or not lock.exists():
             return False

@@ -54,8 +54,12 @@ class Trial(_Record):
     error: str = ""  # why it failed
 
     @property
+    def rows_awaited(self) -> range:
+        return range(len(self.scores), 0 if self.error else self.seeds)
+
+    @property
     def is_waiting(self) -> bool:
-        return not self.error and len(self.scores) < self.seeds
+        return bool(self.rows_awaited)
 
 
 class Method(_Record):
@@ -68,7 +72,6 @@ class Method(_Record):
 
 
 class Search(_Record):
-    typed: list[str]
     trials: PositiveCount  # for each method
     tune: TuneSettings
     envs: list[str]
@@ -78,6 +81,7 @@ class Search(_Record):
     code: dict[str, list[str]] = {}  # the versions of each of the user's modules that trials ran
     train_seconds: float = 0.0
     has_ended: bool = False
+    error: str = ""  # why it stopped
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -92,6 +96,11 @@ class Search(_Record):
         names = (f"model_{number}" for number in range(len(self.envs)))
         return [RunFolder(folder / _TRIALS / method.stem / name) for name in names]
 
+    def run_of(self, model: RunFolder, trial: Trial, row: int) -> RunFolder:
+        """`row` counts the trial's seeds."""
+        env, seed = model.path.name.removeprefix("model_"), self.tune.seed_number(row)
+        return RunFolder(model.path.with_name(f"trial={trial.number},env={env},seed={seed}"))
+
     def write(self, folder: Path) -> None:
         write_json(folder / RECORD, self.model_dump())
 
@@ -103,6 +112,10 @@ def is_search(folder: Path) -> bool:
 def is_mid_search(folder: Path) -> bool:
     """Once its final comparison has begun, a search goes on as any sweep does."""
     return is_search(folder) and not (folder / "sweep.json").exists()
+
+
+def is_one_run(folder: Path) -> bool:
+    return not is_search(folder) and find_runs(folder)[0].path == folder
 
 
 def runs_to_resume(folder: Path) -> list[RunFolder]:

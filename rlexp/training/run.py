@@ -2,11 +2,13 @@
 
 import math
 import platform
+import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from importlib.metadata import version
+from statistics import fmean
 from typing import Any
 
 from rlexp.algos.base.agent import Agent
@@ -25,6 +27,7 @@ from rlexp.training.stopping import Stop, Stopped
 from rlexp.training.trial import TrialTrainer
 
 _RESERVE_BYTES = 2**16
+_DESCRIBE_SECONDS = 2  # how stale a live run's run.json may be
 
 
 @cache
@@ -40,6 +43,7 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
     return {
         "steps": progress.step,
         "episodes": progress.episodes,
+        "train_return": fmean(progress.recent_returns) if progress.recent_returns else None,
         "train_seconds": round(progress.train_seconds, 4),
         "executor": agent.executor.name_for(agent),
         "eager_because": agent.executor.reasons(),
@@ -78,19 +82,24 @@ def cause_of(error: BaseException) -> str:
 def _train(
     trainer: Trainer, folder: RunFolder, on_progress: Callable[[Trainer], None]
 ) -> dict[str, float]:
-    described_at = None
+    described_at, due = None, 0.0
 
     def after_steps(trainer: Trainer) -> None:
-        nonlocal described_at
-        if described_at != trainer.progress.saved_at:  # keeps up with the checkpoints
-            described_at = trainer.progress.saved_at
+        nonlocal described_at, due
+        if described_at != trainer.progress.saved_at or time.monotonic() > due:
+            described_at, due = trainer.progress.saved_at, time.monotonic() + _DESCRIBE_SECONDS
             folder.write_info({"status": "running", **_describe(trainer)})
         on_progress(trainer)
 
     after_steps(trainer)
-    final = trainer.train(after_steps)
-    if not isinstance(trainer, TrialTrainer):
-        draw_run(folder.path)
+    draw = (lambda _: None) if isinstance(trainer, TrialTrainer) else draw_run
+    try:
+        final = trainer.train(after_steps)
+    except (Stopped, RunFailed):
+        with suppress(OSError, UserError):  # what stopped the run matters more
+            draw(folder.path)
+        raise
+    draw(folder.path)
     return {name: value for name, value in final.items() if math.isfinite(value)}
 
 

@@ -4,11 +4,12 @@ import sys
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from analysis.synthetic import write_curves, write_run
 from matplotlib.colors import to_rgb
 from PIL import Image
 
-from rlexp.analysis.curves import GUIDE, draw_run, q_figure, returns_figure
+from rlexp.analysis.curves import GUIDE, draw_q, draw_returns, draw_run
 from rlexp.analysis.figures.learning import pool
 from rlexp.analysis.traces import Trace, bin_means, moving_average, read_columns, trace
 
@@ -56,7 +57,8 @@ def test_pooling_aligns_on_steps_and_never_extends_a_run():
 
 
 def test_returns_figure_shows_raw_and_averaged():
-    raw, smooth = returns_figure("", line([1, 2, 3], [0, 9, 3]), 3).axes[0].lines
+    draw_returns("", line([1, 2, 3], [0, 9, 3]), 3, figure := Figure())
+    raw, smooth = figure.axes[0].lines
     assert (raw.get_ydata().tolist(), smooth.get_ydata().tolist()) == ([0, 9, 3], [0, 4, 3])
 
 
@@ -64,7 +66,8 @@ def test_a_single_spike_survives_decimation():
     values = np.zeros(40_000)
     values[[12_345, 39_999]] = 77, -5
     raw = line(range(40_000), values)
-    envelope = q_figure("", raw, raw, guides=False).axes[0].collections[0].get_paths()[0].vertices
+    draw_q("", raw, raw, False, figure := Figure())
+    envelope = figure.axes[0].collections[0].get_paths()[0].vertices
     assert (envelope[:, 1].min(), envelope[:, 1].max()) == (-5, 77)
     assert len(envelope) < 2000
 
