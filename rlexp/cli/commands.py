@@ -124,6 +124,11 @@ def eval(arguments: Namespace) -> int:
 
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # a video needs no window
     run = rlexp.load(arguments.folder, imports=arguments.imports)
+    if not isinstance(run, rlexp.Run):
+        first = find_runs(arguments.folder)[0].path
+        raise UserError(
+            f"{arguments.folder} holds runs, but isn't one. Choose one, such as {first}"
+        )
     policy = run.load_policy(arguments.best, arguments.device)
     video = policy.record(run.path / "episode.mp4", arguments.seed) if arguments.video else None
     result = policy.evaluate(arguments.episodes, arguments.seed)

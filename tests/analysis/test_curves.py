@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 from analysis.synthetic import write_curves, write_run
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from PIL import Image
 
 from rlexp.analysis.curves import GUIDE, draw_q, draw_returns, draw_run

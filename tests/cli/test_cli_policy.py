@@ -97,8 +97,8 @@ def test_python_gets_exceptions(cli):
         rlexp.train({"sed": 1})
     with pytest.raises(rlexp.RunFailed, match="the simulator broke"):
         rlexp.train(f"experiment=smoke {SCRIPTED} env.kwargs.fault=raise")
-    with pytest.raises(rlexp.UserError, match="holds runs, but isn't one"):
-        rlexp.load("outputs")
+    assert rlexp.load("outputs").runs.status.tolist() == ["failed"]
+    assert "holds runs, but isn't one" in cli("eval outputs", expect=2).err
 
 
 def test_tensorboard_mirrors_the_tables_across_a_resume(cli):
