@@ -148,6 +148,11 @@ def where(condition: Expr, yes: Any, no: Any) -> Expr:
     return Expr("select", dtype, (condition, as_expr(yes, dtype), as_expr(no, dtype)))
 
 
+def rarely(condition: Expr, yes: Expr, no: Expr) -> Expr:
+    """As `where`, but `yes` is computed only when it is needed."""
+    return Expr("rarely", no.dtype, (condition, no, yes))
+
+
 def checked(value: Expr, valid: Expr, otherwise: int) -> Expr:
     """`value`; where it isn't valid, something harmless, and the call reports an error."""
     return where(Expr("require", torch.bool, (valid,)), value, otherwise)

@@ -123,6 +123,10 @@ def test_other_dtypes_match_eager(name):
         torch.log,
         torch.log1p,
         torch.tanh,
+        torch.sin,
+        torch.erf,
+        torch.expm1,
+        lambda x: x.double().cos(),
         torch.sigmoid,
         torch.relu,
         torch.sqrt,
@@ -155,6 +159,17 @@ def test_elementary_functions_are_accurate_to_a_few_ulps(function, low, high):
     torch.testing.assert_close(result.double(), function(x.double()), rtol=5e-7, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("function", [torch.sin, torch.cos])
+def test_sines_are_accurate_even_near_their_zeros_and_far_out(function, dtype):
+    steps = torch.arange(-5_000, 5_000, dtype=torch.float64)
+    x = torch.cat([steps / 500, steps * math.pi / 2, 1.003**steps]).to(dtype)
+    result = torch.zeros_like(x)
+    Program(record(lambda: result.copy_(function(x))), threads=1).run(1, None)
+    eps = torch.finfo(dtype).eps
+    torch.testing.assert_close(result.double(), function(x.double()), rtol=2 * eps, atol=eps**2)
+
+
 def test_indexing_matches_eager():
     def read(x, rows, columns):
         return x[rows], x[:, columns[0]], x[rows[:, None], columns], x[rows - len(x)]
@@ -181,6 +196,14 @@ def test_matrix_products_match_eager(trial):
     m, k, n = rng.choices([*SIDES, 130], k=3)
     inputs = scrambled(rng, m, k), scrambled(rng, n, k), scrambled(rng, n)
     check(with_gradients(lambda *args: F.linear(*args).tanh()), *inputs, atol=3e-4)
+
+
+@pytest.mark.parametrize("shape", [(64, 128, 11), (7, 16, 2), (2, 64, 37), (25, 32, 5)])
+def test_narrow_products_match_eager(shape):
+    torch.manual_seed(0)
+    m, k, n = shape
+    inputs = torch.randn(3, m, k), torch.randn(3, n, k), torch.randn(n)
+    check(lambda x, w, b: (x @ w.mT + b).relu(), *inputs, atol=1e-4)
 
 
 def test_batched_products_and_second_derivatives_match_eager():

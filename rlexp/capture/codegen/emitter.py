@@ -231,11 +231,11 @@ class Emitter:
         if name in ("fadd", "fmul"):
             start = constant(-0.0 if name == "fadd" else 1, value.dtype)
             return self.call(intrinsic, scalar, start, value, flags="reassoc")
-        result = self.call(intrinsic, scalar, value)
-        if value.dtype.is_floating_point:  # fmax and fmin skip a NaN, and in torch it wins
-            any_nan = self.across_lanes("max", self.binary("ne", value, value))
-            return self.select(any_nan, constant(math.nan, value.dtype), result)
-        return result
+        if not value.dtype.is_floating_point:
+            return self.call(intrinsic, scalar, value)
+        any_nan = self.across_lanes("max", self.binary("ne", value, value))  # in torch it wins
+        otherwise = self.call(intrinsic, scalar, value, flags="nnan nsz")
+        return self.select(any_nan, constant(math.nan, value.dtype), otherwise)
 
     def cast(self, value: Value, dtype: torch.dtype, instruction: str | None = None) -> Value:
         source, result = value.dtype, value._replace(dtype=dtype)

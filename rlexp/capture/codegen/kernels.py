@@ -225,7 +225,8 @@ class KernelWriter(Emitter):
     ) -> Value:
         if id(node) in done:
             return done[id(node)]
-        args = [self._evaluate(arg, statement, point, registers, done) for arg in node.args]
+        needed = node.args[:2] if node.op == "rarely" else node.args
+        args = [self._evaluate(arg, statement, point, registers, done) for arg in needed]
         match node.op:
             case "const":
                 value = constant(node.data, node.dtype)
@@ -238,6 +239,12 @@ class KernelWriter(Emitter):
                 value = self.cast(args[0], node.dtype, "bitcast" if node.op == "bitcast" else None)
             case "select":
                 value = self.select(*args)
+            case "rarely":
+                result = self.variable(args[1])
+                with self.only_if(self.across_lanes("max", args[0])):
+                    rare = self._evaluate(node.args[2], statement, point, registers, {**done})
+                    self.assign(result, self.select(args[0], rare, args[1]))
+                value = self.current(result)
             case "call":
                 value = self.function(node.data, *args)
             case "c":

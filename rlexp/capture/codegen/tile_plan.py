@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rlexp.capture.ir import Access
 
+BOTH = -1  # sides are read in vectors, along the sum: each result is a dot product
 _FMA_LATENCY = 4  # cycles; two issue in each
 _CACHE_BYTES = 2**19  # of a core's own cache; beyond it a vector takes longer to fetch
 
@@ -17,7 +18,7 @@ class TilePlan(NamedTuple):
     column: int  # the axis that runs across the lanes
     row: int  # the axis down the tile, or -1
     height: int
-    vectors: int
+    vectors: int  # across the tile; in a tile of dot products, its columns
 
 
 def whole_power(count: int) -> int:
@@ -53,6 +54,31 @@ def _tiles(
             yield cycles, height, width
 
 
+def _dot_plans(
+    operands: Sequence[Access],
+    sizes: dict[int, int],
+    summed: int,
+    steps: int,
+    scattered: Sequence[set[int]],
+) -> Iterator[TilePlan]:
+    """These need neither padding nor a panel, but each result has to be added across lanes."""
+    points = prod(sizes.values())
+    for (first, second), column, row in combinations((operands, operands[::-1]), sizes, sizes):
+        lengthwise = first.strides[summed] == second.strides[summed] == 1
+        if lengthwise and row != column and not (first.strides[column] or second.strides[row]):
+            width = min(sizes[column], 4)
+            height = min(sizes[row], 12 // max(width, 3))
+            cycles = sum(
+                m * n * (steps * (max(h * w / 2, _FMA_LATENCY) + (h + w) / 8) + 12 * h)
+                for (m, h), (n, w) in combinations(
+                    _parts(sizes[row], height), _parts(sizes[column], width)
+                )
+            )
+            cycles *= points / sizes[row] / sizes[column]
+            cycles += 2 * points * sum(column in axes for axes in scattered)
+            yield TilePlan(cycles, BOTH, column, row, height, width)
+
+
 def plans(
     operands: Sequence[Access],
     sizes: dict[int, int],
@@ -64,6 +90,8 @@ def plans(
     """`sizes` are the result's axes and `depth` the summed ones. For each other tensor that the
     kernel touches, `scattered` has the axes along which it isn't contiguous."""
     points, terms = prod(sizes.values()), prod(depth.values())
+    if len(depth) == 1 and terms % lanes == 0 and lanes >= 4:
+        yield from _dot_plans(operands, sizes, *depth, terms // lanes, scattered)
     for side, column in combinations((0, 1), sizes):
         vectors, numbers = operands[side], operands[1 - side]
         if numbers.strides[column]:

@@ -6,7 +6,7 @@ from math import prod
 from rlexp.capture.codegen.emitter import Value, constant
 from rlexp.capture.codegen.fusion import Kernel
 from rlexp.capture.codegen.kernels import KernelWriter, Point, merge_axes
-from rlexp.capture.codegen.tile_plan import plans, whole_power
+from rlexp.capture.codegen.tile_plan import BOTH, plans, whole_power
 from rlexp.capture.ir import Access, Buffer
 
 PANEL = -1  # the number of the buffer that each thread has to itself
@@ -38,6 +38,9 @@ class ProductWriter(KernelWriter):
         )
         self.vectors, self.numbers = operands[:: -1 if plan.vector_side else 1]
         self.width = plan.vectors * self.lanes
+        if plan.vector_side == BOTH:
+            self.numbers, self.vectors = operands[:: -1 if operands[0].strides[plan.column] else 1]
+            self.width = plan.vectors
         rest = [axis for axis in axes if axis not in (plan.column, plan.row)]
         self.batches = [axis for axis in rest if self.vectors.strides[axis]]
         self.repeats = [axis for axis in rest if axis not in self.batches]
@@ -62,12 +65,54 @@ class ProductWriter(KernelWriter):
         padded, panel = max(whole_power(strip.width), self.lanes), None
         far_apart = self.vectors.strides[self.depth[-1]] >= _LONG_STRIDE and rows * times >= 16
         ragged = self.vectors.strides[strip.axis] != 1 or strip.width < padded
-        if rows * times > 1 and (ragged or far_apart):
+        if rows * times > 1 and (ragged or far_apart) and self.plan.vector_side != BOTH:
             panel = self._pack(strip, padded)
         with self.loops(strip, repeats) as repeat:
             for top, count in self.tiles(rows, height, shared=self.is_shared(row)):
                 lines = [{row: self.index(top, i)} if row >= 0 else {} for i in range(count)]
-                self._tile(panel, [repeat.at(line) for line in lines], padded)
+                if self.plan.vector_side == BOTH:
+                    self._dot_tile([repeat.at(line) for line in lines])
+                else:
+                    self._tile(panel, [repeat.at(line) for line in lines], padded)
+
+    def _dot_tile(self, lines: list[Point]) -> None:
+        [summed], column, first = self.depth, self.plan.column, lines[0]
+        columns = [{column: self.index(first.indices[column], i)} for i in range(first.width)]
+        zeros = self.splat(constant(0, self.dtype), self.lanes)
+        totals = [[self.variable(zeros) for _ in columns] for _ in lines]
+        with self.loop(self.sizes[summed], self.lanes) as step:
+
+            def run(operand: Access, indices: dict[int, Value]) -> Value:
+                return self.read(operand, Point(indices | {summed: step}, summed, self.lanes))
+
+            lefts = [run(self.numbers, line.indices) for line in lines]
+            for at, places in zip(columns, zip(*totals, strict=True), strict=True):
+                right = run(self.vectors, first.indices | at)
+                for left, total in zip(lefts, places, strict=True):
+                    term = self.binary("mul", left, right)
+                    self.assign(total, self.binary("add", self.current(total), term))
+        for line, places in zip(lines, totals, strict=True):
+            self.body(line, product=self._sums([*map(self.current, places)]))
+
+    def _sums(self, vectors: list[Value]) -> Value:
+        """The sum of the lanes of each of up to four vectors, as one vector."""
+
+        def pairs(left: Value, right: Value) -> Value:
+            halves = (self._mixed(left, right, (i, i + 2, i + 4, i + 6)) for i in (0, 1))
+            return self.binary("add", *halves)
+
+        low = pairs(vectors[0], vectors[:2][-1])
+        sums = pairs(low, pairs(vectors[2], vectors[-1]) if len(vectors) > 2 else low)
+        while (half := sums.width // 2) >= 4:
+            halves = (self.shuffle(sums, range(start, start + half)) for start in (0, half))
+            sums = self.binary("add", *halves)
+        return self._resized(sums, 4, len(vectors))
+
+    def _mixed(self, left: Value, right: Value, pattern: tuple[int, ...]) -> Value:
+        """In each block of four lanes, those of `pattern`, where 4 to 7 are from the right."""
+        width = left.width
+        lanes = [block + i % 4 + i // 4 * width for block in range(0, width, 4) for i in pattern]
+        return self.shuffle(left, lanes, right)
 
     def _steps(self) -> Iterator[Point]:
         """The loops of the sum. A convolution's short innermost one is written out."""
@@ -130,14 +175,7 @@ class ProductWriter(KernelWriter):
         for block in range(4, width, 4):
             lanes = [width + i - block if block <= i < block + 4 else i for i in range(width)]
             joined = [self.shuffle(whole, lanes, runs[block + i]) for i, whole in enumerate(joined)]
-
-        def mix(left: Value, right: Value, pattern: tuple[int, ...]) -> Value:
-            lanes = [
-                block + i % 4 + i // 4 * width for block in range(0, width, 4) for i in pattern
-            ]
-            return self.shuffle(left, lanes, right)
-
-        a, b, c, d = joined
+        (a, b, c, d), mix = joined, self._mixed
         halves = [(mix(a, b, zip_), mix(c, d, zip_)) for zip_ in ((0, 4, 1, 5), (2, 6, 3, 7))]
         return [mix(*half, pattern) for half in halves for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
 

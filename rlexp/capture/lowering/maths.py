@@ -1,4 +1,4 @@
-"""Elementary functions. For float32 they are plain arithmetic, which vectorises; libm doesn't."""
+"""Elementary functions. The common ones are plain arithmetic, which vectorises; libm doesn't."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rlexp.capture.ir import Expr, checked, where
+from rlexp.capture.ir import Expr, checked, rarely, where
 
 _LN2_HIGH = 0.693359375  # few enough bits that a multiple of it is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -19,6 +19,14 @@ _TANH_BELOW = (1, 0.467173018, 0.0258902067, 0.00032910385, 7.80473009e-07)
 # The same for erf(x) / x on [0, 4]; relative error 2e-8.
 _ERF_ABOVE = (1.12837914, 0.193545888, 0.0531018611, 0.0038833819, 0.000284567185, 1.98678122e-06)
 _ERF_BELOW = (1, 0.504858133, 0.115350347, 0.0152073255, 0.00118558121, 3.74202313e-05)
+# For each dtype: the integer of its size, how many terms to take, and up to which x a multiple
+# of π/2 can be subtracted exactly, in these parts.
+_HALF_PI_32 = (1.57080078125, -4.4545158743858e-06, 6.07710051e-11)
+_HALF_PI_64 = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+_SINE = {
+    torch.float32: (torch.int32, 11, 2**10, _HALF_PI_32),
+    torch.float64: (torch.int64, 18, 2**19, _HALF_PI_64),
+}
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B₂, B₄ and so on
 
 
@@ -67,12 +75,38 @@ def expm1(x: Expr) -> Expr:
     return where(u.eq(1), x, where(absolute(x) < 1, (u - 1) * (x / log(u)), u - 1))
 
 
+def _levelling_off(x: Expr, end: float, above: Sequence[float], below: Sequence[float]) -> Expr:
+    """x times a quotient of polynomials in x², which beyond `end` rounds to ±1."""
+    square = clamp(x * x, None, end**2)
+    return clamp(x * _polynomial(square, above) / _polynomial(square, below), -1, 1)
+
+
 def tanh(x: Expr) -> Expr:
     if x.dtype != torch.float32:
         return x.in_c("tanh")
-    x = clamp(x, -9, 9)  # beyond this it rounds to ±1
-    square = x * x
-    return clamp(x * _polynomial(square, _TANH_ABOVE) / _polynomial(square, _TANH_BELOW), -1, 1)
+    return _levelling_off(x, 9, _TANH_ABOVE, _TANH_BELOW)
+
+
+def _sine(x: Expr, quarter_turns: int, in_libm: Expr) -> Expr:
+    """sin(x + quarter_turns π/2), by Taylor's series within π/4 of the nearest multiple of π/2."""
+    integer, terms, largest, half_pi = _SINE[x.dtype]
+    rounder = 1.5 / torch.finfo(x.dtype).eps
+    rounded = x * (2 / math.pi) + rounder
+    quadrant, rest = rounded.bits_as(integer) + quarter_turns, x
+    for part in half_pi:
+        rest = rest - (rounded - rounder) * part
+    square, series = rest * rest, [(-1) ** (k // 2) / math.factorial(k) for k in range(terms)]
+    sine = rest + rest * square * _polynomial(square, series[3::2])
+    value = where((quadrant & 1).eq(0), sine, _polynomial(square, series[::2]))
+    return rarely(absolute(x) > largest, in_libm, where((quadrant & 2).eq(0), value, -value))
+
+
+def sin(x: Expr) -> Expr:
+    return _sine(x, 0, x.call("sin"))
+
+
+def cos(x: Expr) -> Expr:
+    return _sine(x, 1, x.call("cos"))
 
 
 def log(x: Expr) -> Expr:
@@ -99,9 +133,7 @@ def sigmoid(x: Expr) -> Expr:
 def erf(x: Expr) -> Expr:
     if x.dtype != torch.float32:
         return x.in_c("erf")
-    x = clamp(x, -4, 4)  # beyond this it rounds to ±1
-    square = x * x
-    return clamp(x * _polynomial(square, _ERF_ABOVE) / _polynomial(square, _ERF_BELOW), -1, 1)
+    return _levelling_off(x, 4, _ERF_ABOVE, _ERF_BELOW)
 
 
 def polygamma(order: int, x: Expr) -> Expr:
