@@ -16,6 +16,7 @@ from rlexp.capture.constants import with_numbers_as_data
 from rlexp.capture.dispatcher import as_shorthand, written_by
 from rlexp.capture.draws import DEFAULT, in_plain_ops
 from rlexp.capture.ir import Buffer, Op, Ref, Unsupported
+from rlexp.capture.masks import Picks
 from rlexp.capture.purity import HOST_READS
 from rlexp.capture.substitutes import SUBSTITUTES
 from rlexp.core.user_code import users_line
@@ -190,14 +191,17 @@ class _Functions(TorchFunctionMode):
 
     def __init__(self, recording: Recording) -> None:
         super().__init__()
-        self.recording = recording
+        self.recording, self.picks = recording, Picks()
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if (name := getattr(function, "__name__", "")) in HOST_READS:
             self.recording.problem = f"it reads a tensor on the host{_place()}, with .{name}()"
-        return SUBSTITUTES.get(function, function)(*args, **(kwargs or {}))
+        result = self.picks.call(SUBSTITUTES.get(function, function), args, kwargs or {})
+        if self.picks.misused and not self.recording.problem:
+            self.recording.problem = f"it indexes with a mask{_place()}, so its shapes vary"
+        return result
 
 
 def record(function: Callable[[], Any], call: Callable[..., Any] | None = None) -> Recording:

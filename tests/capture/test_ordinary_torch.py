@@ -55,6 +55,14 @@ def masked(x, y):
     return x
 
 
+def picked(x, y):
+    x, rows, cells = x.clone(), y[:, 0] > 0.5, y < 0
+    x[rows] = y[rows] * torch.arange(24.0)
+    x[cells] += (-y[cells]).log()
+    x[rows, 2:5] = x[rows, :3].clamp(max=0.5) - y[rows, 1:2]
+    return x * (x - y)[cells].square().mean() + y[rows].sum()
+
+
 def squashed(x, y):
     policy = D.TransformedDistribution(D.Normal(x, y.exp()), [D.TanhTransform()])
     return policy.log_prob(y.detach().tanh() * 0.9)
@@ -150,6 +158,7 @@ DIFFERENTIABLE = {
         x.take_along_dim(labels(y)[:, None], 1),
     ),
     "masked": masked,
+    "picked": picked,
     "categorical": lambda x, y: scores(D.Categorical(logits=x), labels(y)),
     "one_hot_categorical": lambda x, y: scores(
         D.OneHotCategorical(x.softmax(1)), F.one_hot(labels(y), 24)

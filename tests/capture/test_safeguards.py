@@ -66,6 +66,13 @@ def assigning(self):
     self.x.add_(self.layer.bias)
 
 
+def other_mask(self):
+    mask = torch.arange(3) == self.x.argmax()
+    picked = self.x[mask] + 1
+    mask.copy_(mask.roll(1))
+    self.x[mask] = picked
+
+
 UNREPLAYABLE = {
     "item": (lambda self: self.x.add_(self.x[0].item() / 9), "host"),
     "if": (lambda self: self.x.add_(1 if self.x[0] < 9 else 2), "host"),
@@ -85,7 +92,12 @@ UNREPLAYABLE = {
     "vector_to_parameters": (vector_to_parameters, "layer"),
     "assign": (assigning, "layer"),
     "missing_op": (lambda self: self.x.add_(self.x.cummax(0)[0]), "cummax"),
-    "mask": (lambda self: self.x.add_(self.x[self.x < 9].sum()), "mask"),
+    "mask": (lambda self: self.x.add_(self.x[self.x < 9].cumsum(0).sum()), "mask"),
+    "rows_picked": (lambda self: self.x.add_(len(self.x[self.x < 9])), "mask"),
+    "shape_picked": (lambda self: self.x.add_(self.x[self.x < 9].shape[0]), "mask"),
+    "other_mask": (other_mask, "mask"),
+    "nonzero": (lambda self: self.x.add_(len((self.x < 9).nonzero())), "nonzero"),
+    "equal": (lambda self: self.x.add_(1 + torch.equal(self.x, self.x * 0 + 5)), "equal"),
     "half": (lambda self: self.x.add_(self.x.half().sin()), "float16"),
 }
 

@@ -91,7 +91,7 @@ def plans(
     kernel touches, `scattered` has the axes along which it isn't contiguous."""
     points, terms = prod(sizes.values()), prod(depth.values())
     if len(depth) == 1 and terms % lanes == 0 and lanes >= 4:
-        yield from _dot_plans(operands, sizes, *depth, terms // lanes, scattered)
+        yield from _dot_plans(operands, sizes, max(depth), terms // lanes, scattered)
     for side, column in combinations((0, 1), sizes):
         vectors, numbers = operands[side], operands[1 - side]
         if numbers.strides[column]:

@@ -91,8 +91,8 @@ class ProductWriter(KernelWriter):
                 for left, total in zip(lefts, places, strict=True):
                     term = self.binary("mul", left, right)
                     self.assign(total, self.binary("add", self.current(total), term))
-        for line, places in zip(lines, totals, strict=True):
-            self.body(line, product=self._sums([*map(self.current, places)]))
+        for line, row in zip(lines, totals, strict=True):
+            self.body(line, product=self._sums([*map(self.current, row)]))
 
     def _sums(self, vectors: list[Value]) -> Value:
         """The sum of the lanes of each of up to four vectors, as one vector."""

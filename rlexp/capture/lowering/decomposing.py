@@ -20,10 +20,12 @@ from rlexp.capture.ir import Buffer, Op, Ref
 from rlexp.capture.lowering.composites import COMPOSITES
 from rlexp.capture.recorder import Recording
 
+_DEPENDS_ON_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
+
 
 def decompositions(op: Op, numbers: Iterator[int]) -> Iterator[Recording]:
     """Each way to write `op` with other ops. `numbers` are for the buffers in between."""
-    for version in _versions(op):
+    for version in () if _DEPENDS_ON_VALUES & {*op.overload.tags} else _versions(op):
         try:
             parts = _recorded(version, op, numbers)
         except Exception:  # it doesn't cover this form of the op
