@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from rlexp.analysis.report import Analysis, Report
+    from rlexp.export.write import Exported
     from rlexp.launch.request import Request
     from rlexp.training.saved_policy import SavedPolicy
 
@@ -56,15 +57,28 @@ class Run:
     def policy(self) -> "SavedPolicy":
         return self.load_policy()
 
-    def load_policy(self, best: bool = False, device: str = "cpu") -> "SavedPolicy":
+    def load_policy(
+        self, best: bool = False, device: str = "cpu", overrides: Overrides = ()
+    ) -> "SavedPolicy":
+        """`overrides` change the env that it plays, as in `env.kwargs.prices=test.csv`."""
         from rlexp.core.plugins import require_trust
         from rlexp.runs.folder import RunFolder
+        from rlexp.training.other_env import typed_changes
         from rlexp.training.saved_policy import SavedPolicy
 
         require_trust([self.config], self.imports)
         folder = RunFolder(self.path)
         folder.require_variables()
-        return SavedPolicy(folder, best, device)
+        return SavedPolicy(folder, best, device, typed_changes(from_python(overrides)))
+
+    def export(
+        self, out: Folder | None = None, best: bool = False, overrides: Overrides = ()
+    ) -> "Exported":
+        """`rlexp export`: write the policy as an ONNX file, by default `policy.onnx` in the run."""
+        from rlexp.export.write import export
+
+        path = _path(out) if out else self.path / "policy.onnx"
+        return export(self.load_policy(best, overrides=overrides), path)
 
 
 class Sweep:

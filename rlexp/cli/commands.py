@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import re
 import sys
 from argparse import Namespace
@@ -13,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from rlexp.cli.closing import FAILED, INTERRUPTED, close_run, note_capped, print_how_to_continue
+from rlexp.cli.closing import FAILED, INTERRUPTED, close_run, print_how_to_continue
 from rlexp.errors import RunFailed, UserError
 from rlexp.runs.folder import RunFolder, find_runs
 
@@ -120,31 +119,16 @@ def _pairs(words: list[str], example: str) -> dict[str, str]:
 
 def eval(arguments: Namespace) -> int:
     with _large_imports():
-        import rlexp.training.saved_policy
+        from rlexp.cli import playing
 
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # a video needs no window
-    run = rlexp.load(arguments.folder, imports=arguments.imports)
-    if not isinstance(run, rlexp.Run):
-        first = find_runs(arguments.folder)[0].path
-        raise UserError(
-            f"{arguments.folder} holds runs, but isn't one. Choose one, such as {first}"
-        )
-    policy = run.load_policy(arguments.best, arguments.device)
-    video = policy.record(run.path / "episode.mp4", arguments.seed) if arguments.video else None
-    result = policy.evaluate(arguments.episodes, arguments.seed)
-    if arguments.json:
-        print(json.dumps(result | {"video": video and str(video)}))
-        return 0
-    figures = [result["return_mean"], *(result["interval"] or [])]
-    form = ".3g" if 0 < max(map(abs, figures)) < 1 else ".2f"
-    mean, *bounds = (format(figure, form) for figure in figures)
-    interval = f", 95% interval {' to '.join(bounds)}" if bounds else ""
-    print(f"Policy of step {policy.step:,}, over {result['episodes']} episodes:")
-    print(f"mean return {mean}{interval}")
-    note_capped(result)
-    if video:
-        print(f"Video: {video}")
-    return 0
+    return playing.evaluate(arguments)
+
+
+def export(arguments: Namespace) -> int:
+    with _large_imports():
+        from rlexp.cli import playing
+
+    return playing.export(arguments)
 
 
 def _print_report(folders: list[Path], **options: Any) -> None:

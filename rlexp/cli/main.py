@@ -35,6 +35,7 @@ _SUMMARIES = {
     "resume": "continue a run, a sweep or a search, or give it a larger budget",
     "ls": "list runs and sweeps, newest first",
     "eval": "play a run's policy",
+    "export": "write a run's policy as an ONNX file",
 }
 
 
@@ -104,9 +105,14 @@ def _parser(command: str) -> argparse.ArgumentParser:
         )
     else:
         add("folder", type=Path, metavar="DIR", help="a run")
+        add("overrides", nargs="*", metavar="KEY=VALUE", help="such as env.kwargs.prices=test.csv")
+        add("--best", action="store_true", help="the policy that evaluated best, not the last")
+    if command == "export":
+        add("--out", type=Path, metavar="FILE", help="default: policy.onnx in DIR")
+    if command == "eval":
         add("--episodes", type=int, default=20, metavar="N", help="default: 20")
         add("--seed", type=int, default=0, help="of the episodes")
-        add("--best", action="store_true", help="the policy that evaluated best, not the last")
+        add("--sample", action="store_true", help="explore as in training, not greedily")
         add("--device", choices=["cpu", "cuda"], default="cpu")
         add("--video", action="store_true", help="record an episode as episode.mp4 in DIR")
         add("--json", action="store_true", help="print the result as JSON")
@@ -120,7 +126,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
             metavar="DIR",
             help="more config groups, beside ./conf",
         )
-    if command in ("train", "resume", "eval"):
+    if command in ("train", "resume", "eval", "export"):
         add(
             "--import",
             dest="imports",

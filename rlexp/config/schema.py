@@ -4,15 +4,18 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     Field,
     SerializeAsAny,
     ValidationError,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
 from rlexp.algos.base.agent import Agent, AgentSettings
 from rlexp.algos.base.off_policy import OffPolicySettings
+from rlexp.config.other_env import EnvChanges
 from rlexp.core.plugins import load_class
 from rlexp.core.settings import Count, Positive, PositiveCount, Settings
 from rlexp.envs.settings import EnvSettings
@@ -42,6 +45,18 @@ class EvalSettings(Settings):
     max_steps: PositiveCount = 30_000  # of an episode that has no time limit
     max_share: Positive | None = None  # play fewer episodes where they would cost more of the run
     past_limit: bool | None = None  # unset: only for envs that are known to allow it
+    env: EnvChanges = EnvChanges()  # for a held-out env: how it differs from the training env
+
+    @field_serializer("env")
+    def _only_the_changes(self, env: EnvChanges) -> dict[str, Any]:
+        return env.as_dict()
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _settings_of_an_env(cls, env: Any) -> Any:
+        if not isinstance(env, dict | EnvChanges | None):
+            raise ValueError("holds several settings, such as eval.env.id and eval.env.kwargs.NAME")
+        return env or {}
 
     @field_validator("every", mode="before")
     @classmethod
@@ -56,11 +71,17 @@ class CheckpointSettings(Settings):
     seconds: Positive = 120.0
 
 
+def _as_text(name: Any) -> Any:
+    return str(name) if type(name) is int else name
+
+
 class RunConfig(Settings):
     label: str | None = None
     seed: Count = 0
     steps: PositiveCount | None = None
     episodes: PositiveCount | None = None
+    init_from: Annotated[str | None, BeforeValidator(_as_text)] = None  # a run's folder
+    init_best: bool = False
     preset: str
     algo: SerializeAsAny[AgentSettings]
     env: EnvSettings
@@ -75,7 +96,13 @@ class RunConfig(Settings):
     def _one_budget(self) -> Self:
         if (self.steps is None) == (self.episodes is None):
             raise ValueError("Give one budget: either steps or episodes")
+        if self.init_best and self.init_from is None:
+            raise ValueError("init_best has no effect here: it needs init_from")
         return self
+
+    @property
+    def eval_env(self) -> EnvSettings:
+        return self.eval.env.applied_to(self.env)
 
     def as_dict(self) -> dict[str, Any]:
         """Every setting that has an effect: `resolve` leaves just the others unset."""
@@ -123,6 +150,9 @@ def _explain(model: Any, problem: Any, section: str) -> str:
             model = fields[part].annotation
     key = ".".join(filter(None, [section, *path]))
     if problem["type"] == "extra_forbidden":
+        if model is EnvChanges and path[-1] in EnvSettings.model_fields:
+            free = ", ".join(EnvChanges.model_fields)
+            return f"{key} can't differ from the training env's. These can: {free}."
         parent = key.removesuffix(path[-1])
         known = getattr(model, "model_fields", ["name", "kwargs"])
         hint = suggest(path[-1], known).replace("mean ", f"mean {parent}")

@@ -51,9 +51,10 @@ def load_class(reference: str, base: type[T], setting: str) -> type[T]:
 def user_modules(config: dict[str, Any]) -> list[str]:
     """The modules outside rlexp that building this config would import."""
     try:
-        env = config["env"]
-        references = [config["algo"]["agent"], config["network"]["torso"], env["id"]]
-        references += [wrapper["name"] for wrapper in env["wrappers"]]
+        held_out = {"id": "", "wrappers": []} | config.get("eval", {}).get("env", {})
+        references = [config["algo"]["agent"], config["network"]["torso"]]
+        for env in (config["env"], held_out):
+            references += [env["id"], *(wrapper["name"] for wrapper in env["wrappers"])]
         modules = {name.partition(":")[0] for name in references if ":" in name}
     except (KeyError, TypeError, AttributeError) as error:
         raise UserError(f"This run's config.yaml is damaged: {error!r}.") from None

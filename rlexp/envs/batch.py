@@ -197,6 +197,9 @@ class Envs(ABC):
     def take_after(self, other: Snapshot) -> None:  # noqa: B027
         """Start from what another copy has kept, such as its curriculum's level."""
 
+    def renew(self) -> None:  # noqa: B027
+        """Forget whatever earlier episodes have left behind."""
+
     def restore(self, saved: list[Snapshot]) -> str | None:
         """With the tensors restored, bring the envs back to match. Says why if they don't. If the
         episodes can't go on, it also sets `end`."""

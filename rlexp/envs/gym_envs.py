@@ -21,6 +21,10 @@ from rlexp.errors import RunFailed
 LONGEST_REPLAY = 200_000  # steps of one episode that are remembered for a resume
 
 
+def _innermost_limit(env: gym.Env) -> gym.Env:
+    return [layer for layer in layers(env) if type(layer) is gym.wrappers.TimeLimit][-1]
+
+
 class GymEnvs(Envs):
     transient = (*Envs.transient, "members", "history", "lives", "is_stock", "inner_limit")
 
@@ -45,7 +49,13 @@ class GymEnvs(Envs):
         self.inner_limit: Any = None
         if has_inner_limit(settings):
             self.limit = None
-            self.inner_limit = [x for x in layers(env) if type(x) is gym.wrappers.TimeLimit][-1]
+            self.inner_limit = _innermost_limit(env)
+
+    def renew(self) -> None:
+        if not self.is_stock:
+            self.close()
+            self.members = [make_env(self.settings) for _ in self.members]
+            self.inner_limit = self.inner_limit and _innermost_limit(self.members[0])
 
     def start(self) -> None:
         if self.inner_limit:

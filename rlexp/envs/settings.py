@@ -21,11 +21,15 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+Wrappers = Annotated[list[Wrapper], BeforeValidator(_wrappers)]
+Hidden = Annotated[list[StrictInt | str], BeforeValidator(_listed)]
+
+
 class EnvSettings(Settings):
     name: str = "gym"
     id: str
     kwargs: dict[str, Any] = {}
-    wrappers: Annotated[list[Wrapper], BeforeValidator(_wrappers)] = []
+    wrappers: Wrappers = []
     atari_preprocessing: bool = False
     max_episode_steps: PositiveCount | None = None  # the env's own limit if unset
     timeout_is_terminal: bool = False
@@ -33,7 +37,7 @@ class EnvSettings(Settings):
     n_actions: Annotated[PositiveCount, Field(ge=2, le=100_000)] | None = None
     num_envs: Annotated[PositiveCount, Field(le=1_024)] = 1
     frame_stack: Annotated[PositiveCount, Field(le=64)] = 1
-    hide: Annotated[list[StrictInt | str], BeforeValidator(_listed)] = []  # parts of observations
+    hide: Hidden = []  # parts of observations
     twin: bool = True
     masks: bool = False  # a new run has it on wherever the env offers a mask
     one_copy: bool = False  # whether it allows no second copy at the same time

@@ -1,5 +1,6 @@
 """Closing notes, on stderr."""
 
+import math
 import sys
 from collections.abc import Collection
 from typing import Any
@@ -10,6 +11,20 @@ _PLAIN_NAMES = {
     "captured_update": "{}.update",
     "next_minibatch": "{}.update_minibatch",
 }
+_FAR, _STANDARD_ERRORS, _TRAINING_EPISODES = 0.3, 3, 10
+
+
+def _plays_worse_than_it_trained(info: dict[str, Any]) -> bool:
+    """By a large share of the scores, and by more than their episodes' luck explains."""
+    final = info.get("final", {})
+    if not (info.get("updated") and final.keys() >= {"return_mean", "train_return_std"}):
+        return False
+    trained, greedy = final["train_return"], final["return_mean"]
+    error = math.hypot(
+        final["train_return_std"] / math.sqrt(min(info["episodes"], _TRAINING_EPISODES)),
+        final["return_std"] / math.sqrt(info["evaluation_episodes"][-1]),
+    )
+    return trained - greedy > max(_FAR * max(abs(trained), abs(greedy)), _STANDARD_ERRORS * error)
 
 
 def print_notes(infos: Collection[dict[str, Any]]) -> None:
@@ -30,5 +45,14 @@ def print_notes(infos: Collection[dict[str, Any]]) -> None:
                 "the budget ended before the first update, so the policy is untrained. "
                 "Raise it past algo.learning_starts, or past one rollout."
             )
+    if gaps := [info["final"] for info in infos if _plays_worse_than_it_trained(info)]:
+        scores = "{return_mean:.4g} against {train_return:.4g}".format(**gaps[0])
+        which = scores if len(infos) == 1 else f"in {len(gaps)} of {len(infos)} runs"
+        notes.append(
+            f"the greedy policy scores far below the last training episodes ({which}). If it needs "
+            "chance, say to get out of a loop, `rlexp eval RUN --sample` plays it as it trained."
+            + " Or it may not carry over to eval.env."
+            * any(i.get("held_out") for i in infos)
+        )
     for note in dict.fromkeys(notes):
         print(f"Note: {note}", file=sys.stderr)

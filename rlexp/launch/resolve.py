@@ -1,7 +1,7 @@
 """Fills in presets and defaults, and refuses what can't work, before anything is written."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +14,7 @@ from rlexp.algos.base.variants import refuse_unsupported
 from rlexp.config.compose import Composed, merge
 from rlexp.config.files import ConfigFiles
 from rlexp.config.presets import preset_values
-from rlexp.config.schema import DeviceSettings, RunConfig, agent_class, validate
+from rlexp.config.schema import DeviceSettings, EvalSettings, RunConfig, agent_class, validate
 from rlexp.core.output import prints_to_stderr
 from rlexp.core.plugins import load_class, user_modules
 from rlexp.core.spec import Spec
@@ -25,14 +25,17 @@ from rlexp.envs.trial import Findings, try_out
 from rlexp.envs.twins import has_twin
 from rlexp.errors import TooLarge, UserError, require_extra
 from rlexp.launch.env_processes import env_processes
+from rlexp.launch.held_out import check_held_out
 from rlexp.launch.schedules import resolve_percentages, stretch
 from rlexp.launch.weighing import weigh
 from rlexp.networks.builder import Builder
 from rlexp.networks.torsos import LARGE_IMAGE
 from rlexp.runs.source import edited_since_import, sources
 from rlexp.training.build import build_agent
+from rlexp.training.warm_start import WarmStart, setting, source_run
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
+_OF_THE_AGENT = ("algo", "env", "network", "device")
 _EVALUATION = {"every": "5%", "max_share": 0.15}
 
 
@@ -53,6 +56,7 @@ class Resolver:
         self._bytes: dict[str, int] = {}
         self._findings: dict[str, Findings] = {}
         self._noted: set[str] = set()
+        self._tried: set[str] = set()
 
     @prints_to_stderr()
     def resolve(self, composed: Composed) -> Checked:
@@ -79,17 +83,23 @@ class Resolver:
         defaults = {"steps": 100_000, "eval": _EVALUATION}
         if "every" in given["eval"] or "every" in offered.get("eval", {}):
             del defaults["eval"]
+        elif given["eval"].get("env"):  # too few episodes would choose the best policy by luck
+            defaults["eval"] = _EVALUATION | {"max_share": None}
         values = merge(defaults, _network(composed.files, given, plain), offered, given)
         if composed.base:
             self._note(stretch(values, composed.base, composed.typed, plain))
         resolve_percentages(values, plain)
+        if values.get("init_from") is not None:
+            _start_as_the_source(values)
         self._fit_to(findings, values, composed.asked)
         auto = [key for key in ("name", "threads") if values["device"].get(key, "auto") == "auto"]
         for_the_node = tuple(auto) if _is_large_image(plain) and not self.runs_here else ()
         values["device"] = self._device(values["device"], plain)
         env = validate(EnvSettings, values["env"], "env")
         if values["eval"].get("past_limit") is None:
-            values["eval"]["past_limit"] = is_stock(env)
+            values["eval"]["past_limit"] = is_stock(
+                validate(EvalSettings, values["eval"], "eval").env.applied_to(env)
+            )
         twin = env.twin and has_twin(env) and values["device"].get("capture", True) is True
         values["env"]["twin"] = twin and values["device"]["name"] == "cpu"
         values["device"]["env_processes"] = env_processes(
@@ -106,13 +116,29 @@ class Resolver:
         unused = algo.unused(spec)
         values["algo"] = algo.model_dump(exclude=set(unused))
         config = RunConfig.from_dict(values)
-        needs = {f"algo.{key}": what for key, what in unused.items()} | _unused(config, spec)
+        if config.eval.env:
+            self._once(check_held_out, config, "env", "eval")
+        needs = {f"algo.{key}": what for key, what in unused.items()} | _unused(
+            config, self.spec(config.eval_env) if config.eval.episodes else spec
+        )
         for key, what in needs.items():
             section, name = key.split(".")
             value = composed.asked.get(section, {}).get(name)
             if value is not None and (key, value) != ("env.twin", False):
                 raise UserError(f"{key} has no effect here: it needs {what}.")
-        return replace(self.check(config), for_the_node=for_the_node)
+        checked = self.check(config)
+        if config.init_from:
+            self._once(self._try_warm_start, config, "init_from", "init_best", *_OF_THE_AGENT)
+        return replace(checked, for_the_node=for_the_node)
+
+    def _once(self, check: Callable[[RunConfig], None], config: RunConfig, *reads: str) -> None:
+        if (key := config.model_dump_json(include=set(reads))) not in self._tried:
+            check(config)
+            self._tried.add(key)
+
+    def _try_warm_start(self, config: RunConfig) -> None:
+        if agent := self.agent(config):
+            self._note(WarmStart(config, agent).note())
 
     def placed(self, config: RunConfig, keys: Sequence[str]) -> RunConfig:
         """With these device settings decided for this machine."""
@@ -124,7 +150,7 @@ class Resolver:
         """Build the agent once: it knows best what it can't do."""
         if config.tensorboard:
             require_extra("tensorboard", "tensorboard")
-        key = config.model_dump_json(include={"algo", "env", "network", "device"})
+        key = config.model_dump_json(include=set(_OF_THE_AGENT))
         if key not in self._bytes:
             self._bytes[key] = self._weighed(config)[1]
             for name in edited_since_import(sources(user_modules(config.as_dict()))):
@@ -206,6 +232,13 @@ def _require_sections(values: dict[str, Any], sections: Sequence[str]) -> None:
     for section in sections:
         if not isinstance(values.get(section, {}), dict):
             raise UserError(f"{section} holds several settings. Write {section}.NAME=VALUE.")
+
+
+def _start_as_the_source(values: dict[str, Any]) -> None:
+    """The normaliser of `init_from` has its statistics from that run's origin."""
+    run = source_run(str(values["init_from"]))
+    values["init_from"] = run.path.as_posix()  # so that it is found from any folder
+    values["env"].setdefault("origin", setting(run.config(), "env.origin") or [])
 
 
 def _images(spec: Spec) -> list[tuple[int, ...]]:

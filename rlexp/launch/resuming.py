@@ -23,7 +23,8 @@ _FREE_TO_CHANGE = ("steps", "episodes", "eval.*", "checkpoint.*", "tensorboard")
 
 
 def _is_free(key: str) -> bool:
-    return any(fnmatchcase(key, pattern) for pattern in _FREE_TO_CHANGE)
+    is_held_out = f"{key}.".startswith("eval.env.")  # the best policy so far was chosen on it
+    return not is_held_out and any(fnmatchcase(key, pattern) for pattern in _FREE_TO_CHANGE)
 
 
 @prints_to_stderr()
@@ -90,5 +91,5 @@ def _refuse_change(config: dict[str, Any], key: str, value: Any) -> None:
     if not _is_free(key) and value != old:
         raise UserError(
             f"A resume can't change {key} (this run has {old}). It can change: "
-            f"{', '.join(_FREE_TO_CHANGE)}."
+            f"{', '.join(_FREE_TO_CHANGE)}, but not eval.env."
         )

@@ -21,7 +21,7 @@ _ADVICE = "Lower network.hidden, or the number of actions or atoms."
 def _copies(config: RunConfig) -> int:
     if config.device.name != "cpu":
         return 0  # they are on the GPU, where torch says at once if there is no room
-    if user_modules(config.as_dict() | {"env": {"id": "", "wrappers": []}}):
+    if user_modules(config.as_dict() | {"env": {"id": "", "wrappers": []}, "eval": {}}):
         return _UNKNOWN
     return _NATIVE if config.device.capture else _EAGER
 

@@ -19,6 +19,7 @@ from rlexp.core.spec import Spec
 from rlexp.core.user_code import is_users
 from rlexp.envs.build import is_users_tensor_env
 from rlexp.envs.make import is_stock
+from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError
 from rlexp.networks.builder import Builder
 from rlexp.networks.torsos import ConvNet
@@ -29,7 +30,8 @@ def require_device(name: str) -> None:
         raise UserError("device=cuda, but torch finds no CUDA GPU here. Use device=cpu.")
 
 
-def build_agent(config: RunConfig, spec: Spec) -> Agent:
+def build_agent(config: RunConfig, spec: Spec, plays: EnvSettings | None = None) -> Agent:
+    """`plays` is an env that it is to play in place of the config's."""
     device = config.device
     require_device(device.name)
     native = device.capture and device.name == "cpu"
@@ -43,13 +45,14 @@ def build_agent(config: RunConfig, spec: Spec) -> Agent:
         spec = replace(spec, pictures=())
     builder = Builder(config.network, torso, spec.layout if spec.pictures else None)
     agent_class = load_class(config.algo.agent, Agent, "algo.agent")  # type: ignore[type-abstract]
-    guarded = any(map(is_users, (agent_class, builder.torso))) or is_users_tensor_env(config.env)
+    envs = [plays] if plays else [config.env, config.eval_env]
+    guarded = any(map(is_users, (agent_class, torso))) or any(map(is_users_tensor_env, envs))
     context = Context(spec, builder, Executor(native, threads, guarded), config.seed)
     with torch.device(device.name):
         agent = with_parts(agent_class, config.algo)(config.algo, context)
         connect_memories(agent)
     check_masks(agent)
-    has_users_python = not (is_stock(config.env) or is_users_tensor_env(config.env))
+    has_users_python = not all(is_stock(env) or is_users_tensor_env(env) for env in envs)
     agent.executor.interleaved = has_users_python or runs_between_replays(agent)
     agent.executor.exposed = has_users_python or exposes_tensors(agent)
     return agent

@@ -70,6 +70,8 @@ class Evaluator(Player):
     def choose(self, obs: Tensor, *mode: Any) -> Tensor:
         if mode == ("greedy",):
             return self.policy(self.agent.greedy, obs)
+        if mode == ("sample",):
+            return self.policy.explore(obs)
         action, estimate, bonus = self.policy(self.agent.assess, obs, self.random)
         self.estimate.copy_(self.in_env_units(estimate))
         self.bonus.copy_(self.in_env_units(self.bonus.zero_().add_(bonus)))
@@ -81,8 +83,11 @@ class Evaluator(Player):
         row = (self.envs.length.to(self.device) - 1) % _CHUNK
         self.trace[row] = torch.cat([self.estimate, reward, step.discount])
 
-    def evaluate(self, seed: int, episodes: int, bias_episodes: int) -> Evaluation:
-        """Greedy episodes give the return; episodes of the critic's own policy give the bias."""
+    def evaluate(
+        self, seed: int, episodes: int, bias_episodes: int, acting: str = "greedy"
+    ) -> Evaluation:
+        """Greedy episodes give the return; episodes of the critic's own policy give the bias.
+        With `acting="sample"`, the policy explores as it did in training."""
         result, arrays = Evaluation(), self.envs.arrays
         self.envs.seed, arrays.episode[0] = seed, 0
         self.random.counter.fill_(derive_seed(seed, "actions"))
@@ -90,7 +95,7 @@ class Evaluator(Player):
         shared = assessed if self.agent.critic_is_greedy else 0
         compared: list[Compared] = []
         for number in range(episodes + assessed - shared):
-            mode = "greedy" if shared <= number < episodes else "assess"
+            mode = acting if shared <= number < episodes else "assess"
             self.start_episodes(everywhere=True)
             trace = self._continue_to(self.length, mode)
             if number < episodes:

@@ -3,8 +3,10 @@
 import math
 
 from rlexp.algos.base.agent import Agent
+from rlexp.config.other_env import is_same_world
 from rlexp.config.schema import RunConfig
 from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
+from rlexp.core.state import Snapshot
 from rlexp.envs.batch import Envs
 from rlexp.envs.build import make_envs
 from rlexp.envs.gym_envs import GymEnvs
@@ -18,19 +20,27 @@ class Examiner:
     def __init__(self, config: RunConfig, agent: Agent, training_envs: Envs, stop: Stop) -> None:
         self.config, self.agent, self.training_envs, self.stop = config, agent, training_envs, stop
         self.evaluators: dict[bool, Evaluator] = {}  # by whether it plays a twin
+        self.env_state = Snapshot({}, {})  # that of the training env, at the last evaluation
 
     def evaluate(self, progress: Progress, final: bool) -> Evaluation:
         """The final one is whole, and on Gymnasium's own env."""
         config, settings = self.config, self.config.eval
         episodes = settings.episodes if final else self._affordable_episodes(progress)
         bias_episodes = math.ceil(settings.bias_episodes * episodes / settings.episodes)
-        seed = derive_seed(config.seed, "evaluation", progress.step)
+        # On a held-out env, every policy plays the same episodes, which makes a fair choice.
+        seed = derive_seed(config.seed, "evaluation", 0 if settings.env else progress.step)
         with globals_restored():  # a user's env or network may draw from them
             evaluator = self._evaluator(on_twin=config.env.twin and not final)
+            is_held_out = not is_same_world(config.env, config.eval_env)
+            if is_held_out:
+                seed_globals(config.seed)
+                evaluator.envs.renew()
             seed_globals(seed)
             try:
                 if not config.env.one_copy:
-                    evaluator.envs.take_after(self.training_envs.kept())
+                    self.env_state = self.training_envs.kept()
+                if not (config.env.one_copy or is_held_out):
+                    evaluator.envs.take_after(self.env_state)
                 result = evaluator.evaluate(seed, episodes, bias_episodes)
             except RunFailed as error:
                 raise RunFailed(f"In the evaluation at step {progress.step:,}, {error}.") from None
@@ -55,7 +65,7 @@ class Examiner:
 
     def _evaluator(self, on_twin: bool) -> Evaluator:
         if on_twin not in self.evaluators:
-            env, settings = self.config.env, self.config.eval
+            env, settings = self.config.eval_env, self.config.eval
             seed_globals(self.config.seed)  # so that it is built as the first training env was
             envs: Envs
             if env.one_copy and isinstance(self.training_envs, GymEnvs):

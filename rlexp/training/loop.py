@@ -1,6 +1,7 @@
 """The training loop: one for every algorithm."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -27,6 +28,7 @@ from rlexp.training.evaluator import Evaluation
 from rlexp.training.examiner import Examiner
 from rlexp.training.progress import Progress
 from rlexp.training.stopping import Stop, Stopped
+from rlexp.training.warm_start import WarmStart
 
 _RECENT_EPISODES = 10
 _REPORT_SECONDS = 0.2
@@ -48,6 +50,7 @@ class Trainer:
         self.collector = Collector(self.agent, self.envs, stop, pauses_at_ends)
         self.examiner = Examiner(config, self.agent, self.envs, stop)
         self.best: Snapshot | None = None
+        self.best_env = Snapshot({}, {})  # the first env at that time
         self.progress = Progress()
         lengths = {}
         saved = saving.open_checkpoint(folder, self.agent)
@@ -78,6 +81,8 @@ class Trainer:
         )
 
     def _start(self) -> None:
+        if self.config.init_from:
+            self.progress.init_from = WarmStart(self.config, self.agent).load()
         try:
             self.collector.start_episodes(everywhere=True)
         except RunFailed as error:
@@ -105,6 +110,7 @@ class Trainer:
         final = self.collector.trace.summary()
         if recent := self.progress.recent_returns:
             final["train_return"] = sum(recent) / len(recent)
+            final["train_return_std"] = statistics.pstdev(recent)
         if self.config.eval.episodes:
             final |= self._evaluate(final=True).row()
         self.records.secure()
@@ -209,6 +215,7 @@ class Trainer:
         if progress.best_return is None or score >= progress.best_return:
             progress.best_return, progress.best_step = score, progress.step
             self.best = self.policy_state.snapshot().copy()
+            self.best_env = self.examiner.env_state.copy()
 
     def _players_tensors(self) -> dict[str, Tensor]:
         left_out = {id(part) for part in (self.agent, *self.envs.unsaved())}
@@ -225,12 +232,14 @@ class Trainer:
         for index, env in enumerate(envs):
             held |= saving.prefixed(env, f"member{index}.")
         held |= saving.prefixed(self.best, "best.") if self.best else {}
+        held |= saving.prefixed(self.best_env, "best_env.")
         values: dict[str, Any] = {
             "progress": asdict(self.progress),
             "records": self.records.secure(),
             "agent": agent.changes,
             "envs": [env.changes for env in envs],
             "best": self.best and self.best.changes,
+            "best_env": self.best_env.changes,
             "generators": saving.global_generators(),
             "executor": self.agent.executor.save(),
         }
@@ -240,6 +249,7 @@ class Trainer:
         self.progress = Progress(**saved.values["progress"])
         if self.progress.best_return is not None:
             self.best = Snapshot(saved.values["best"], saved.tensors("best."))
+            self.best_env = Snapshot(saved.values.get("best_env", {}), saved.tensors("best_env."))
         saved.restore(self._players_tensors())
         if not source.changed_modules(self.progress.code, self.sources):
             self.agent.executor.restore(saved.values["executor"])

@@ -1,6 +1,7 @@
 """How far a run has come."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -22,4 +23,5 @@ class Progress:
     train_seconds: float = 0.0
     inexact_resumes: list[int] = field(default_factory=list)
     inexact_because: str | None = None
+    init_from: dict[str, Any] | None = None  # the run, step and checksum of the first weights
     code: dict[str, str] = field(default_factory=dict)  # the fingerprints of the user's modules

@@ -56,6 +56,8 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
         "value_units": _value_units(env, agent, progress),
         "bias_missing": progress.bias_missing,
         "evaluation_episodes": progress.evaluation_episodes,
+        "held_out": bool(trainer.config.eval.env),
+        "init_from": progress.init_from,
         "code": progress.code,
         "versions": _versions(),
     }

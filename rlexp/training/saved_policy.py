@@ -1,48 +1,65 @@
 """A trained policy, loaded from a run's checkpoint."""
 
-import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from rlexp.algos.base.policy import Policy
+from rlexp.config.other_env import EnvChanges, is_same_world
 from rlexp.config.schema import DeviceSettings, RunConfig, agent_class, validate
 from rlexp.core.output import prints_to_stderr
 from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
 from rlexp.core.user_code import is_users
+from rlexp.envs.batch import Envs
+from rlexp.envs.build import make_envs
 from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.masks import given_mask
-from rlexp.errors import UserError, require_extra
+from rlexp.errors import RunFailed, UserError, require_extra
 from rlexp.runs.folder import RunFolder
 from rlexp.runs.source import sources, what_changed
 from rlexp.training.build import build_agent
 from rlexp.training.evaluator import Evaluation, Evaluator
-from rlexp.training.saving import open_checkpoint, restore_policy, saved_envs
+from rlexp.training.other_env import try_other_env
+from rlexp.training.saving import (
+    best_is_earlier,
+    env_of_policy,
+    open_checkpoint,
+    policy_state,
+    restore_policy,
+)
 from rlexp.training.stopping import Stop
 
 _LONGEST_VIDEO = 10_000  # frames
+Made = TypeVar("Made", bound=Envs)
 
 
 class SavedPolicy:
     """Call it with one observation of the run's env to get the greedy action for that env."""
 
     @prints_to_stderr()
-    def __init__(self, run: RunFolder, best: bool, device: str) -> None:
+    def __init__(self, run: RunFolder, best: bool, device: str, changes: EnvChanges) -> None:
+        """It plays the env that the run was evaluated on, with these `changes`."""
         config = RunConfig.from_dict(run.config())
+        self.played, self.is_changed = changes.applied_to(config.eval_env), bool(changes)
+        if changes:
+            try_other_env(self.played)
         placed = validate(DeviceSettings, {"name": device, "capture": config.device.capture})
         self.config = config.model_copy(update={"device": placed})
         if not is_users(agent_class(run.config()["algo"])):  # ours act without their buffers
             self.config = self.config.model_copy(
                 update={"algo": config.algo.model_copy(update={"buffer_size": 1})}
             )
-        with globals_restored(), closing(GymEnvs(config.env, 1, 0)) as envs:
+        # With changes, the training env isn't made at all: its data may not be at hand.
+        self.known = self.played if changes else config.env
+        with globals_restored(), closing(GymEnvs(self.known, 1, 0)) as envs:
             self.observations, self.actions, self.spec = envs.observations, envs.actions, envs.spec
             self.actions.integer = int
             self.can_draw = "rgb_array" in envs.members[0].metadata.get("render_modes", ())
@@ -51,24 +68,40 @@ class SavedPolicy:
         info, found = run.info(), sources(user_modules(run.config()))
         if edits := what_changed(run.path, info.get("code", {}), found):
             print(edits, file=sys.stderr)
-        final_return = info.get("final", {}).get("return_mean", -math.inf)
-        while not self._load(run, final_return if best else math.inf):
+        while not self._load(run, best):
             pass  # a live run saved again while it was being read
         self.reset()
 
-    def _load(self, run: RunFolder, to_beat: float) -> bool:
-        """The best policy if it scored above `to_beat`, or else the last."""
+    def _load(self, run: RunFolder, best: bool) -> bool:
         with globals_restored():
             spec = replace(self.spec, num_envs=self.config.env.num_envs)
-            self.agent = build_agent(self.config, spec)
+            self.agent = build_agent(self.config, spec, self.played)
         if not (saved := open_checkpoint(run.path, self.agent)):
             raise UserError(f"{run.path} has no checkpoint.")
         progress, digest = saved.values["progress"], saved.digest
-        best = progress["best_return"] is not None and progress["best_return"] > to_beat
-        restore_policy(self.agent, saved, best)
-        self.kept = saved_envs(saved)[0]
+        best = best and best_is_earlier(saved, run.info())
+        try:
+            restore_policy(self.agent, saved, best)
+        except UserError as error:
+            if self.is_changed and "has shape" in str(error):
+                actions, seen = self.actions.space, self.observations.summary()
+                raise UserError(
+                    f"The policy needs the observations and actions that it trained with, and this "
+                    f"env has {seen}, and {actions}. {error}"
+                ) from None
+            raise
+        self.kept = env_of_policy(saved, best)
         self.step: int = progress["best_step" if best else "step"]
         return saved.digest == digest
+
+    def differences(self) -> dict[str, Any]:
+        """The settings in which the env that it plays differs from the one that it trained on."""
+        from rlexp.analysis.reading import flatten
+
+        ours, theirs = (
+            dict(flatten(env.model_dump(), "env.")) for env in (self.played, self.config.env)
+        )
+        return {key: ours.get(key) for key in theirs | ours if ours.get(key) != theirs.get(key)}
 
     def reset(self) -> None:
         """Call this between episodes if the run stacks frames, or its policy has a carry."""
@@ -91,16 +124,17 @@ class SavedPolicy:
         return self.actions.to_env(self.actions.command(action)[0].tolist())
 
     @prints_to_stderr()
-    def evaluate(self, episodes: int = 20, seed: int = 0) -> dict[str, Any]:
-        """The mean return on Gymnasium's own env, with its 95% interval."""
+    def evaluate(self, episodes: int = 20, seed: int = 0, sample: bool = False) -> dict[str, Any]:
+        """The mean return on Gymnasium's own env, with its 95% interval. With `sample`, the policy
+        explores as it did in training."""
         from rlexp.analysis.statistics import mean_interval
 
         if episodes < 1:
             raise UserError("Evaluation needs at least 1 episode.")
-        with self._env() as envs:
-            result = self._play(
-                Evaluator(self.agent, envs, self.config.eval.max_steps, Stop()), episodes, seed
-            )
+        own = self.played.model_copy(update={"twin": False})
+        with self._env(partial(make_envs, own, 1, 0)) as envs:
+            evaluator = Evaluator(self.agent, envs, self.config.eval.max_steps, Stop())
+            result = self._play(evaluator, episodes, seed, sample)
         _, *interval = mean_interval(np.array(result.returns))
         return result.row() | {
             "interval": interval if episodes > 1 else None,
@@ -110,37 +144,50 @@ class SavedPolicy:
         }
 
     @prints_to_stderr()
-    def record(self, path: Path, seed: int = 0) -> Path:
+    def record(self, path: Path, seed: int = 0, sample: bool = False) -> Path:
         """Write one episode as a video."""
         require_extra("imageio_ffmpeg", "video")
         import imageio.v2 as imageio
 
         if not self.can_draw:
-            raise UserError(f"{self.config.env.id} can't draw itself, so there is no video.")
-        with self._env(render_mode="rgb_array") as envs:
+            raise UserError(f"{self.played.id} can't draw itself, so there is no video.")
+        with self._env(partial(GymEnvs, self.played, 1, 0, render_mode="rgb_array")) as envs:
             env = envs.members[0]
             evaluator = Evaluator(self.agent, envs, _LONGEST_VIDEO, Stop())
             fps = env.metadata.get("render_fps", 15)
             path.unlink(missing_ok=True)
             with imageio.get_writer(path, fps=fps, macro_block_size=2) as video:
                 evaluator.on_step = lambda: video.append_data(_viewable(env.render()))
-                self._play(evaluator, 1, seed)
+                self._play(evaluator, 1, seed, sample)
         return path
 
     @contextmanager
-    def _env(self, **kwargs: Any) -> Iterator[GymEnvs]:
-        """Built as the run's first was, and with what that had kept by the end."""
+    def _env(self, make: Callable[[], Made]) -> Iterator[Made]:
+        """Built as the run's first was, and with what that had kept by the policy's step."""
         with globals_restored():
             seed_globals(self.config.seed)
-            with closing(GymEnvs(self.config.env, 1, 0, **kwargs)) as envs:
-                envs.take_after(self.kept)
+            with closing(make()) as envs:
+                if is_same_world(self.played, self.config.env):
+                    envs.take_after(self.kept)
                 yield envs
 
-    def _play(self, evaluator: Evaluator, episodes: int, seed: int) -> Evaluation:
+    def _play(self, evaluator: Evaluator, episodes: int, seed: int, sample: bool) -> Evaluation:
         if seed < 0:
             raise UserError("The seed must be 0 or more.")
         seed_globals(seed)
-        return evaluator.evaluate(derive_seed(seed, "policy"), episodes, bias_episodes=0)
+        # Exploring moves the agent's noise on, and a later call should find it as it was.
+        moved = [*policy_state(self.agent).snapshot().tensors.values()] if sample else []
+        before = [tensor.clone() for tensor in moved]
+        try:
+            if sample:
+                self.agent.random.counter.fill_(derive_seed(seed, "exploration"))
+            acting = "sample" if sample else "greedy"
+            return evaluator.evaluate(derive_seed(seed, "policy"), episodes, 0, acting)
+        except RunFailed as error:
+            raise UserError(f"In the evaluation, {error}.") from None
+        finally:
+            for tensor, value in zip(moved, before, strict=True):
+                tensor.copy_(value)
 
 
 def _viewable(frame: Any) -> np.ndarray:

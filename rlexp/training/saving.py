@@ -1,5 +1,6 @@
 """What a checkpoint holds of an agent, and how it gets back into a new one."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from random import _inst as python_generator
@@ -53,6 +54,19 @@ def open_checkpoint(run: Path, agent: Agent) -> Checkpoint | None:
 def saved_envs(saved: Checkpoint) -> list[Snapshot]:
     changes = enumerate(saved.values["envs"])
     return [Snapshot(described, saved.tensors(f"member{i}.")) for i, described in changes]
+
+
+def env_of_policy(saved: Checkpoint, best: bool) -> Snapshot:
+    """The first training env, as it was when that policy was kept."""
+    if best and (changes := saved.values.get("best_env")):
+        return Snapshot(changes, saved.tensors("best_env."))
+    return next(iter(saved_envs(saved)), Snapshot({}, {}))
+
+
+def best_is_earlier(saved: Checkpoint, info: dict[str, Any]) -> bool:
+    """Whether the policy that was kept as the best beats the last one. `info` is run.json."""
+    best = saved.values["progress"]["best_return"]
+    return best is not None and best > info.get("final", {}).get("return_mean", -math.inf)
 
 
 def names_for_acting(agent: Agent) -> set[str]:

@@ -31,10 +31,11 @@ def test_eval_gives_the_mean_and_its_interval(cli):
 
 
 def test_the_best_policy_is_the_one_that_evaluated_best(cli):
-    line = "experiment=smoke env=pendulum eval.every=100"
-    run = rlexp.train(f"{line} steps=800")
-    step = int(run.eval.step[run.eval.return_mean.idxmax()])
-    assert step < 800, "choose a seed whose last evaluation isn't its best"
+    for seed in range(10):  # until the last evaluation isn't the best
+        line = f"experiment=smoke env=pendulum eval.every=100 seed={seed}"
+        run = rlexp.train(f"{line} steps=800")
+        if (step := int(run.eval.step[run.eval.return_mean.idxmax()])) < 800:
+            break
     best, then = run.load_policy(best=True), rlexp.train(f"{line} steps={step}").policy
     assert best.evaluate(2) == then.evaluate(2) != run.policy.evaluate(2)
     assert (

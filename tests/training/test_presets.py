@@ -24,6 +24,8 @@ def test_every_entry_resolves_and_no_key_is_dropped(table):
         env = {"default": "pendulum", "pixels": "minatar"}.get(name, name)
         env = "gym" if name.startswith("unfamiliar") else env
         rest = ["algo.gamma=0.9", *["env.id=Pendulum-v1"] * (env == "gym")]
+        rest += ["network=gru"] * env.endswith("_memory")
+        env = env.removesuffix("_memory")
         preset = "tuned" if name == "default" else table.parent.name
         config = resolve(f"algo={table.stem}", f"env={env}", f"preset={preset}", *rest)
         assert entry.get("algo", {}).keys() <= type(config.algo).model_fields.keys()

@@ -29,3 +29,11 @@ mountaincar_continuous:
   algo:
     {lr: 5e-4, critic_lr: 2e-3, rollout_steps: 64, batch_size: 64, initial_std: 0.5,
      noise_correlation: 0.95}
+# With network=gru or network=lstm, these go on top. They were tuned with the velocities hidden.
+cartpole_v1_memory:
+  algo: {lr: 1e-3, gamma: 0.98, gae_lambda: 0.9, sequence_length: 16}
+  network: {activation: relu}
+pendulum_memory:
+  algo:
+    {lr: 4e-4, critic_lr: 1e-3, rollout_steps: 128, sequence_length: 8, initial_std: 0.8,
+     noise_correlation: 0.75}

@@ -48,10 +48,26 @@ class Policy:
     def __call__(self, choose: Callable[..., Choice], obs: Tensor, *more: Any) -> Choice:
         """`choose` is one of the agent's methods, such as `greedy`. `obs` is the env's own."""
         choice, carry = decide(self.agent, lambda x: choose(x, *more), obs, self.mask, self.carry)
+        self._keep(carry)
+        return choice
+
+    def explore(self, obs: Tensor) -> Tensor:
+        """One env's action, chosen as in training. There the agent acts in several at once."""
+
+        def for_each_env(row: Tensor) -> Tensor:
+            return torch.cat([row] * self.agent.spec.num_envs)
+
+        mask = None if self.mask is None else for_each_env(self.mask)
+        carry = {name: for_each_env(value) for name, value in self.carry.items()}
+        choose = self.agent.act_in_training
+        (actions, _), carry = decide(self.agent, choose, for_each_env(obs), mask, carry)
+        self._keep({name: value[:1] for name, value in carry.items()})
+        return torch.as_tensor(actions).reshape(self.agent.spec.num_envs, -1)[0]
+
+    def _keep(self, carry: Carry) -> None:
         following = {name: value.detach().clone() for name, value in carry.items()}
         for name, value in self.carry.items():
             value.copy_(following[name])
-        return choice
 
     def reset(self, which: Tensor) -> None:
         """These envs start a new episode."""

@@ -1,0 +1,2 @@
+id: battery:Battery
+kwargs: {prices: train.csv}
