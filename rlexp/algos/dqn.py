@@ -93,6 +93,9 @@ class DQN(OffPolicy):
         if due := self.times_due(step, self.settings.target_every):
             self.update_target.repeat(due)
 
+    def steps_until_more(self, step: int) -> int:
+        return self.steps_until(step, self.settings.target_every)
+
     @captured
     def update_target(self) -> None:
         self.target.follow(self.settings.tau)

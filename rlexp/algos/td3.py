@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor, nn
 
-from rlexp.algos.base.agent import Assessment, Context, Correlation
+from rlexp.algos.base.agent import Assessment, Context, Correlation, Routine
 from rlexp.algos.base.off_policy import OffPolicy, OffPolicySettings, Tau
 from rlexp.algos.losses import squared_error
 from rlexp.capture import captured
@@ -96,6 +96,9 @@ class TD3(OffPolicy):
     def update_without_actor(self) -> None:
         self.update_critics()
         self.finished_updates.add_(1)
+
+    def routine(self, step: int) -> Routine | None:
+        return super().routine(step) if self.settings.policy_delay == 1 else None
 
     def run_updates(self, count: int) -> None:
         done = int(self.finished_updates)

@@ -121,6 +121,15 @@ class Captured:
                 return done
         return max(times, 0)
 
+    def alternate(
+        self, every: int, other: "Captured", times: int, rounds: int, until: Tensor
+    ) -> int:
+        """For up to `rounds` rounds, call it `every` times and then `other` `times` times. It may
+        stop in any round, but always before `other`. Returns how often this one ran."""
+        if rounds == 1 or not self.executor.native:
+            return self.repeat(every, until=until)
+        return self._function(())[0].alternate(every, other._function(())[0], times, rounds, until)
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if keywords:
             bound = inspect.signature(self.method).bind(self.owner, *arguments, **keywords)

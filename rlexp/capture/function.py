@@ -60,6 +60,23 @@ class Function:
                 break
         return done
 
+    def alternate(
+        self, every: int, other: "Function", times: int, rounds: int, until: Tensor
+    ) -> int:
+        from rlexp.capture.alternating import alternate
+
+        first, second = self._valid_program([]), other._valid_program([])
+        if not (first and second) or first.threads > 1 or second.threads > 1:
+            return self.repeat(every, (), [], until)
+        if draws := first.recording.draws or second.recording.draws:
+            DEFAULT.load()
+        done = alternate(first, every, second, times, rounds, until)
+        if draws:
+            DEFAULT.store()
+        self.history.calls += done
+        other.history.calls += (done - 1) // every * times
+        return done
+
     def _replay(self, program: "Program", times: int, until: Tensor | None) -> int:
         if draws := program.recording.draws:
             DEFAULT.load()

@@ -112,10 +112,10 @@ class Program:
         else:
             done = team().run(partial(self.entry, times, flag), self.threads)
         if done < 0:
-            raise IndexError(self._failure())
+            raise IndexError(self.failure())
         return done
 
-    def _failure(self) -> str:
+    def failure(self) -> str:
         causes = "an index is out of range, or an integer was divided by zero"
         if any(op.name == "_assert_async" for op in self.recording.ops):
             causes = f"a distribution was given NaN or a value that it doesn't allow, or {causes}"

@@ -1,6 +1,7 @@
 """Plays training episodes, and traces max Q on the way."""
 
 import math
+import time
 from itertools import repeat
 from typing import Any
 
@@ -19,6 +20,7 @@ from rlexp.training.stopping import Stop
 TRACE_ROWS = 4_096  # the trace must be read at least this often
 FULL_DETAIL_ROWS = 100_000
 _SMOOTHING = 0.005
+_LONGEST_CALL = 0.05  # seconds: Python hears of Ctrl-C only between native calls
 
 
 class QTrace:
@@ -56,6 +58,7 @@ class Collector(Player):
         super().__init__(agent, envs, envs.limit, stop)
         self.trace = QTrace(self.device, envs.spec.num_envs)
         self.endings, self.pauses_at_ends = Endings(envs.spec.num_envs), pauses_at_ends
+        self.burst = 1  # rounds of a routine at a time. No result depends on it
 
     def choose(self, obs: Tensor, *mode: Any) -> Tensor:
         action, max_q = self.policy(self.agent.act_in_training, obs)
@@ -66,22 +69,33 @@ class Collector(Player):
     def observe(self, step: Transition) -> None:
         self.agent.observe(step)
 
-    def collect(self, steps: int) -> tuple[int, list[Episode]]:
-        """Step every env up to `steps` times, starting new episodes as needed. Returns how often,
-        and the episodes that were finished."""
+    def collect(self, step: int, steps: int) -> tuple[int, list[Episode]]:
+        """From env step `step`, step every env up to `steps` times, until the agent's `learn` has
+        to be called. Returns how often, and the episodes that were finished."""
         envs, arrays = self.envs, self.envs.arrays
         if envs.capturable:
             until = envs.any_end if self.pauses_at_ends else envs.is_faulty
-            played = self.endless_step.repeat(min(steps, self.endings.room), until=until)
+            steps = min(steps, self.endings.room)
+            routine = self.agent.routine(step)
+            if routine and (rounds := min(routine.rounds, steps // routine.every, self.burst)):
+                started = time.perf_counter()
+                played = self.endless_step.alternate(*routine[:3], rounds, until)
+                seconds_a_round = (time.perf_counter() - started) * routine.every / played
+                self.burst = min(2 * self.burst, 1 + int(_LONGEST_CALL / (seconds_a_round + 1e-9)))
+            else:
+                played = self.endless_step.repeat(self._until_learning(steps), until=until)
             envs.require_finite()
             return played, self.endings.take(played)
-        played = self.play(steps)
+        played = self.play(self._until_learning(steps))
         if not arrays.any_end:
             return played, []
         envs.require_finite()
         totals, lengths = arrays.total[arrays.end].tolist(), arrays.length[arrays.end].tolist()
         self.start_episodes()
         return played, list(zip(repeat(played), totals, lengths))
+
+    def _until_learning(self, steps: int) -> int:
+        return min(steps, self.agent.steps_until_learning())
 
     @captured
     def endless_step(self) -> None:

@@ -130,9 +130,7 @@ class Trainer:
         started, compiling = time.perf_counter(), agent.executor.compile_seconds
         while (left := int(horizon) - progress.step) > 0:
             try:
-                played, finished = collector.collect(
-                    min(agent.steps_until_learning(), -(-left // width))
-                )
+                played, finished = collector.collect(progress.step, -(-left // width))
             except RunFailed as error:
                 raise RunFailed(f"At step {self._step_of_the_fault():,}, {error}.") from None
             if finished:
@@ -203,7 +201,9 @@ class Trainer:
     def _log(self) -> None:
         if means := self.agent.log.take_means():
             self.records.add("train", {"step": self.progress.step, **means})
-        self.progress.logged_at = self.progress.step
+        # Nothing new can be logged until it has learned, so play needn't stop for that.
+        idle = 0 if self.collector.pauses_at_ends else self.agent.steps_until_learning() - 1
+        self.progress.logged_at = self.progress.step + idle * self.config.env.num_envs
 
     def _evaluate(self, final: bool) -> Evaluation:
         result = self.examiner.evaluate(self.progress, final)

@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 from probes import OneState, algo, registered, table, train
 
+from rlexp.algos.base.off_policy import OffPolicy
 from rlexp.errors import RunFailed
 
 NO_LEARNING = algo("dqn", gamma=0.5, learning_starts=10**6, buffer_size=100)
@@ -101,3 +102,45 @@ def test_the_q_trace_is_smoothed_from_zero(tmp_path):
 def test_a_nan_reward_stops_the_run_and_names_the_step(tmp_path):
     with pytest.raises(RunFailed, match="At step 1, the env gave a reward of nan"):
         train(tmp_path, NO_LEARNING, {"id": OneState.id, "kwargs": {"reward": np.nan}}, 5)
+
+
+@pytest.mark.parametrize(
+    ("envs", "settings"),
+    [
+        (1, {"target_every": 7}),
+        (2, {"train_every": 6, "updates": 2, "target_every": 50}),
+        (4, {"train_every": 2, "target_every": 30}),
+        (3, {"train_every": 4, "target_every": 10}),
+    ],
+)
+def test_a_routine_in_native_code_learns_as_single_steps_do(envs, settings, tmp_path, monkeypatch):
+    def weights(name):
+        dqn = algo("dqn", learning_starts=21, batch_size=8, **settings)
+        env = {"id": "CartPole-v1", "num_envs": envs}
+        agent = train(tmp_path / name, dqn, env, 300, capture=True).agent
+        return (
+            agent.finished_updates,
+            *agent.online.parameters(),
+            *agent.target.network.parameters(),
+        )
+
+    in_routines = weights("routines")
+    monkeypatch.setattr(OffPolicy, "routine", lambda *_: None)
+    monkeypatch.setattr(OffPolicy, "steps_until_learning", lambda _: 1)
+    assert all(map(torch.equal, in_routines, weights("single")))
+
+
+def test_the_shortcut_to_next_values_bootstraps_at_every_time_limit(tmp_path, monkeypatch):
+    def targets(name):
+        ppo = algo("ppo", rollout_steps=64, epochs=1)
+        env = {"id": "CartPole-v1", "num_envs": 5, "max_episode_steps": 13}
+        agent = train(tmp_path / name, ppo, env, 2 * 64 * 5).agent
+        steps = agent.buffer.steps
+        assert (steps.end & (steps.discount > 0)).sum() > 16 and (steps.discount == 0).any()
+        return bool(agent.next_values), steps.value_target
+
+    has_shortcut, with_it = targets("with")
+    monkeypatch.setattr("rlexp.algos.base.on_policy._WORTH_A_SHORTCUT", 999)
+    still_has, without = targets("without")
+    assert has_shortcut and not still_has
+    torch.testing.assert_close(with_it, without)

@@ -78,7 +78,8 @@ class AdvantageLearner(OnPolicy):
 
     def learn_from(self, size: int, padded: bool) -> None:
         super().learn_from(size, padded)
-        self.update_actor(self.buffer.first(size, padded))
+        if type(self).update_actor is not AdvantageLearner.update_actor:  # slicing takes a while
+            self.update_actor(self.buffer.first(size, padded))
         count, seed = int(self.buffer.count), [self.seed, int(self.step)]
         for times, *shape in self.minibatches.deal(count, size, self.may_pad, seed):
             self.next_minibatch.repeat(times, *shape)

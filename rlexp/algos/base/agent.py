@@ -55,6 +55,15 @@ class Assessment(NamedTuple):
     bonus: Tensor | float = 0.0  # what the agent adds to this step's reward
 
 
+class Routine(NamedTuple):
+    """A stretch in which `learn` only calls `update` so many times, after so many steps."""
+
+    every: int  # steps of every env
+    update: Any  # a captured method
+    times: int
+    rounds: int
+
+
 class Agent(ABC):
     """docs/algorithms/variants.md describes each method that a variant may override or call."""
 
@@ -122,6 +131,10 @@ class Agent(ABC):
     def steps_until_learning(self) -> int:
         """How often the envs may step before `learn` has to be called."""
         return 1
+
+    def routine(self, step: int) -> Routine | None:
+        """Native code can follow a routine without coming back to Python."""
+        return None
 
     def waits_for_episode_ends(self) -> bool:
         """Whether `learn` also has to be called as soon as an episode ends."""

@@ -1,5 +1,6 @@
 """What DQN, TD3 and SAC share: a replay buffer, and when to learn from it."""
 
+import sys
 from abc import abstractmethod
 from contextlib import nullcontext
 from typing import Annotated, Any, ClassVar
@@ -8,12 +9,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from rlexp.algos.base.agent import Agent, AgentSettings, Context
+from rlexp.algos.base.agent import Agent, AgentSettings, Context, Routine
 from rlexp.algos.base.mask_checks import requiring_next_mask
 from rlexp.buffers.replay import Replay
 from rlexp.capture import captured
 from rlexp.core.settings import Count, PositiveCount, Share
 from rlexp.core.transition import Transition
+from rlexp.core.user_code import is_users
 from rlexp.networks.masks import Mask, any_allowed
 
 Tau = Annotated[Share, Field(gt=0)]
@@ -39,6 +41,7 @@ class OffPolicy(Agent):
         super().__init__(settings, context)
         self.buffer = Replay(self.spec, settings.buffer_size, settings.n_step)
         self.reuse = settings.batch_size * settings.updates / settings.train_every
+        self.learn_is_overridden = is_users(type(self).learn)
 
     @abstractmethod
     def update(self) -> None:
@@ -74,6 +77,32 @@ class OffPolicy(Agent):
                 self.step < self.settings.random_steps, random, action.view_as(random)
             )
         return action, max_q
+
+    def steps_until_learning(self) -> int:
+        if self.learn_is_overridden:  # a variant's `learn` expects every step
+            return 1
+        step = int(self.step)
+        return min(self.steps_until(step, self.settings.train_every), self.steps_until_more(step))
+
+    def steps_until(self, step: int, every: int) -> int:
+        """How often the envs can step before they have passed the next multiple of `every`."""
+        return -(-(every - step % every) // self.spec.num_envs)
+
+    def steps_until_more(self, step: int) -> int:
+        """The same, until `learn` has more to do than its updates."""
+        return sys.maxsize
+
+    def waits_for_episode_ends(self) -> bool:
+        return False
+
+    def routine(self, step: int) -> Routine | None:
+        settings, envs = self.settings, self.spec.num_envs
+        stride = max(settings.train_every, envs)
+        is_regular = not (stride % settings.train_every or stride % envs or step % stride)
+        if self.executor.interleaved or step < settings.learning_starts or not is_regular:
+            return None
+        every, times = stride // envs, stride // settings.train_every * settings.updates
+        return Routine(every, self.captured_update, times, self.steps_until_more(step) // every)
 
     def learn(self, step: int, episode_ended: bool) -> None:
         settings = self.settings

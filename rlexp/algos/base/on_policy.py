@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rlexp.algos.base.agent import Agent, AgentSettings, Assessment, Context, Correlation
 from rlexp.algos.base.memory import sequence_length
+from rlexp.algos.base.next_values import NextValues
 from rlexp.algos.base.returns import sums_ahead
 from rlexp.buffers.rollout import Rollout
 from rlexp.capture import captured
@@ -24,6 +25,7 @@ from rlexp.networks.values import ValueNetwork
 
 LONGEST_EPISODE = 8_192  # a longer one is learned from in parts
 _SHORTEST_PADDING = 32
+_WORTH_A_SHORTCUT = 32  # steps of a rollout
 
 CRITIC = Needs("an algo.weight that uses a critic", lambda s, _: s.has_critic)
 
@@ -66,6 +68,12 @@ class OnPolicy(Agent):
         if self.has_critic:
             self.critic = ValueNetwork(builder, spec, settings.critic_hidden)
             self.critic_optimiser = self.adam(self.critic, settings.critic_lr)
+        # A shortcut, which a variant's own values, or a memory, might not allow.
+        self.next_values: NextValues | None = None
+        is_long = (settings.rollout_steps or 0) >= _WORTH_A_SHORTCUT
+        if self.has_critic and is_long and self.may_pad and not sequence and self.step.is_cpu:
+            steps = self.buffer.steps
+            self.next_values = NextValues(self.executor, self.critic, steps, spec.num_envs)
         self.noise: HeldNoise | CorrelatedNoise
         correlation, shape = settings.noise_correlation, (spec.num_envs, sum(spec.choices))
         if correlation and spec.discrete:
@@ -115,17 +123,26 @@ class OnPolicy(Agent):
             self.buffer.count.zero_()
 
     def learn_from(self, size: int, padded: bool) -> None:
+        if self.next_values:
+            self.next_values.prepare()
         self.captured_update(size, padded)
 
     @captured
     def captured_update(self, size: int, padded: bool) -> None:
-        self.update(self.buffer.first(size, padded))
+        rollout = self.buffer.first(size, padded)
+        if self.next_values and size == self.buffer.size and not padded:
+            rollout = rollout.replace(value_at_cut=self.next_values.at_cuts)
+        self.update(rollout)
         self.finished_updates.add_(1)
 
     def td_errors(self, rollout: Transition, values: Tensor) -> Tensor:
         """δ = r + γ V(s') - V(s)."""
         with torch.no_grad():
-            return rollout.reward + rollout.discount * self.critic(rollout.next_obs) - values
+            if self.next_values and "value_at_cut" in rollout.extras:
+                next_values = self.next_values(rollout, values)
+            else:
+                next_values = self.critic(rollout.next_obs)
+            return rollout.reward + rollout.discount * next_values - values
 
     def sums_ahead(self, rollout: Transition, values: Tensor, decay: float = 1.0) -> Tensor:
         """Σ_k (γ decay)^k values[t + k], up to the end of the episode or of the rollout."""

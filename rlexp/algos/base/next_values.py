@@ -1,0 +1,47 @@
+"""V(s') of a rollout's steps, without a second pass over them all."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from rlexp.capture import Executor, captured
+from rlexp.core.transition import Transition
+
+_FEWEST_ROWS = 16  # a narrower batch takes as long
+
+
+class NextValues:
+    """Mostly s' is the s of the same env's next step, whose value is known. The critic has to be
+    asked only where a time limit, or the end of the rollout, cuts an episode off."""
+
+    only_learns = True
+    transient = ("rows", "at_cuts")  # each rollout makes them anew
+
+    def __init__(
+        self, executor: Executor, critic: Callable[[Tensor], Tensor], steps: Transition, envs: int
+    ) -> None:
+        self.executor, self.critic, self.steps, self.envs = executor, critic, steps, envs
+        self.rows = torch.zeros(max(envs, _FEWEST_ROWS), dtype=torch.int64)
+        self.at_cuts = torch.zeros_like(steps.reward)
+
+    def prepare(self) -> None:
+        """Call this when the rollout is full."""
+        end, discount = self.steps.end.numpy(), self.steps.discount.numpy()  # far quicker
+        is_cut, width = end.copy(), len(self.rows)
+        is_cut[-self.envs :] = True
+        cuts = (is_cut & (discount > 0)).nonzero()[0]
+        for start in range(0, len(cuts), width):
+            rows = cuts[start : start + width]
+            self.rows.numpy()[: len(rows)] = rows  # any others are asked about again: no harm
+            self._ask()
+
+    @captured
+    def _ask(self) -> None:
+        with torch.no_grad():
+            self.at_cuts[self.rows] = self.critic(self.steps.next_obs[self.rows])
+
+    def __call__(self, rollout: Transition, values: Tensor) -> Tensor:
+        """For a rollout that has been given `at_cuts` as its column `value_at_cut`."""
+        following = torch.cat([values[self.envs :], rollout.value_at_cut[-self.envs :]])
+        return torch.where(rollout.end, rollout.value_at_cut, following)
