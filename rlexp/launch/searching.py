@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import yaml
 
 from rlexp.analysis.names import UNTUNED
-from rlexp.analysis.traces import read_columns
 from rlexp.config.arguments import as_override, key_of
 from rlexp.errors import RunFailed, UserError
 from rlexp.launch.cluster import Cluster
@@ -26,18 +25,23 @@ from rlexp.launch.progress import Bar
 from rlexp.launch.resolve import Checked, Resolver
 from rlexp.launch.seeds import Launch, run_rounds
 from rlexp.launch.spaces import Variations
-from rlexp.runs.disk import write_atomically
+from rlexp.runs.disk import scratch_work, write_atomically
 from rlexp.runs.folder import RunFolder, write_json
 from rlexp.search import race, rounds
 from rlexp.search.record import Method, Search, Trial
 
 _NEVER = 2**61
+_WHY_MISSING = {
+    "return": "Its final return is NaN or infinite.",
+    "auc": "No episode ended, so it has no AUC. Give it more steps, or set tune.metrics=return.",
+}
 
 
 class _Job(NamedTuple):
     trial: Trial
     row: int  # of the trial's scores: which of its seeds this is
     folder: RunFolder
+    info: Info  # as the round found it
 
 
 class Searcher:
@@ -95,10 +99,9 @@ class Searcher:
 
     def _run_round(self, launch: Launch) -> None:
         work: Work = {}
-        jobs = [job for method in self.search.methods for job in self._jobs(method, work)]
-        infos = {job.folder: job.folder.info() for job in jobs}
-        for run in (run for run, info in infos.items() if info["status"] == "running"):
-            raise UserError(f"Another process is writing to {run.path}.")
+        with scratch_work():
+            jobs = [job for method in self.search.methods for job in self._jobs(method, work)]
+        infos = {job.folder: job.info for job in jobs}
         left = [run for run, info in infos.items() if info["status"] != "finished"]
         for _ in range(2):  # a run that was killed may have been just unlucky
             infos |= launch({run: work[run] for run in left}) if left else {}
@@ -122,8 +125,10 @@ class Searcher:
                 for env, model in enumerate(self.models[method.name]):
                     seed = self.search.tune.seed_number(row)
                     run = self.search.run_of(model, trial, row)
+                    if (info := _status_of(run))["status"] == "running":
+                        raise UserError(f"Another process is writing to {run.path}.")
                     work[run] = self._copy(model, run, configs[env], trial, seed, is_trial=True)
-                    yield _Job(trial, row, run)
+                    yield _Job(trial, row, run, info)
 
     def _config(self, model: RunFolder, values: dict[str, Any]) -> Checked:
         with self.hooks.variables(self.variations[model].config, 0, model.job()["overrides"]):
@@ -145,14 +150,15 @@ class Searcher:
         **more: Any,
     ) -> Checked:
         config, job = checked.config.model_copy(update={"seed": seed}), model.job()
-        if not (run.path / "run.json").exists():
+        if run.info()["status"] != "finished":
+            shutil.rmtree(run.path, ignore_errors=True)  # what a kill left of it
             own = trial.values | {"seed": seed}
             overrides = [o for o in job["overrides"] if key_of(o) not in own]
             overrides += [as_override(key, value) for key, value in own.items()]
             run.path.mkdir(exist_ok=True)
             run.update_job(**job | more)
             run.write_config(config.as_dict())
-            self.hooks.enrol(run, more.get("num", trial.number), overrides)
+            self.hooks.enrol(run, trial.number, overrides)
         return Checked(config, checked.bytes)
 
     def _record(self, job: _Job, info: Info) -> None:
@@ -163,7 +169,7 @@ class Searcher:
         if trial.error:
             return
         try:
-            score = _score(job.folder, info, search.tune.metrics)
+            score = _score(info, search.tune.metrics)
         except RunFailed as error:
             trial.error, trial.scores = str(error), trial.scores[: job.row]
             return
@@ -213,16 +219,20 @@ def _has_ended_by_itself(info: Info) -> bool:
     return info["status"] == "finished" or bool(info.get("recurs") or info.get("traceback"))
 
 
-def _score(run: RunFolder, info: Info, metrics: list[Any]) -> float:
+def _status_of(run: RunFolder) -> Info:
+    try:
+        return run.info()
+    except UserError:  # a power cut has damaged it, so it runs again
+        shutil.rmtree(run.path)
+        return run.info()
+
+
+def _score(info: Info, metrics: list[Any]) -> float:
     if info["status"] != "finished":
         raise RunFailed(info["error"])
-    measured = {"return": info["final"].get("return_mean")}
-    if episodes := read_columns(run.path / "episodes.csv"):
-        measured["auc"] = float(episodes["return"] @ episodes["length"] / episodes["length"].sum())
-    elif "auc" in metrics:
-        raise RunFailed("No episode ended, so it has no AUC. Give it more steps.")
-    if measured["return"] is None and "return" in metrics:
-        raise RunFailed("Its final return is NaN or infinite.")
+    measured = {"return": info["final"].get("return_mean"), "auc": info["final"].get("auc")}
+    for metric in (metric for metric in metrics if measured[metric] is None):
+        raise RunFailed(_WHY_MISSING[metric])
     return fmean(measured[metric] for metric in metrics)
 
 

@@ -8,14 +8,32 @@ NAME.next, and `read_latest` prefers it. The next write tidies up.
 import os
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
 _READERS_BLOCK = sys.platform == "win32"
 _A_MOMENT, _A_LONG_TIME = 1.0, 60.0  # seconds
+_IS_SCRATCH = ContextVar("is_scratch", default=False)
+
+
+@contextmanager
+def scratch_work() -> Iterator[None]:
+    """What is written meanwhile survives a kill, but need not survive a power cut. Waiting for the
+    disk would take a tenth of a short run."""
+    token = _IS_SCRATCH.set(True)
+    try:
+        yield
+    finally:
+        _IS_SCRATCH.reset(token)
+
+
+def sync(descriptor: int) -> None:
+    if not _IS_SCRATCH.get():
+        os.fsync(descriptor)
 
 
 def _patiently(action: Callable[[], T], seconds: float) -> T:
@@ -45,7 +63,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         with partial.open("xb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         _put_in_place(partial, path)
     finally:
         discard(partial)
@@ -67,7 +85,7 @@ def _sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Windows and some network drives have no way to ask for this
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 

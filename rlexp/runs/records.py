@@ -1,11 +1,11 @@
 """A run's CSV files, which grow as it trains and can be cut back to a checkpoint."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlexp.errors import UserError, require_extra
+from rlexp.runs.disk import sync
 
 
 def _cell(value: float | None) -> str:
@@ -83,7 +83,7 @@ class Records:
         """Put every row on the disk, and return the files' lengths."""
         self.flush()
         for table in self.tables.values():
-            os.fsync(table.file.fileno())
+            sync(table.file.fileno())
         return {name: table.length for name, table in self.tables.items()}
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 _CALL = re.compile(r"(log|uniform|interval)\s*\((.*)\)", re.IGNORECASE)
@@ -84,11 +85,10 @@ class Range(BaseModel):
         if self.percent and isinstance(value, str):
             value = float(value.removesuffix("%"))
         if self.kind == "choice":
+            places = [(index + 0.5) / len(self.values) for index in range(len(self.values))]
             if self.is_ordered and is_number(value):
-                value = min(self.values, key=lambda choice: abs(choice - value))
-            if value not in self.values:
-                return None
-            return (self.values.index(value) + 0.5) / len(self.values)
+                return float(np.interp(value, self.values, places))
+            return places[self.values.index(value)] if value in self.values else None
         if not is_number(value):
             return None
         low, high = map(self._scaled, self.values)
@@ -105,7 +105,6 @@ class Range(BaseModel):
         return "top" if place > 1 - edge and self.values[-1] not in self.walls else None
 
     def _scaled(self, value: float) -> float:
-        """Whole numbers are rounded afterwards, so this needn't know of them."""
         return math.log(value) if self.kind == "log" else value
 
     def _typed(self, value: float) -> float:

@@ -64,7 +64,7 @@ class Trial(_Record):
 
 class Method(_Record):
     name: str
-    stem: str  # its name in file names
+    stem: Annotated[str, Field(pattern=r"^[^./\\][^/\\:]*$")]  # its name in file names
     space: dict[str, Range]
     preset: dict[str, Any]  # its values of the searched settings, where all envs agree
     trials: list[Trial] = []

@@ -54,7 +54,7 @@ class Trainer:
         self.progress = Progress()
         lengths = {}
         saved = saving.open_checkpoint(folder, self.agent)
-        self.state, self.policy_state = State(self.agent, "agent"), saving.policy_state(self.agent)
+        self._watch_state()
         if saved:
             lengths = self._restore(saved)
         else:
@@ -66,6 +66,9 @@ class Trainer:
             self.records.mirror_to_tensorboard(folder / "tensorboard", self.progress.step)
         self.traced = int(self.collector.trace.count)
         self.saved_time = time.monotonic()
+
+    def _watch_state(self) -> None:
+        self.state, self.policy_state = State(self.agent, "agent"), saving.policy_state(self.agent)
 
     def _columns(self) -> dict[str, list[str]]:
         values = ["value_estimate", "value_realised", "bias"] if self.agent.has_critic else []

@@ -19,7 +19,7 @@ from rlexp.core.randomness import seed_globals
 from rlexp.core.user_code import is_users
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import RunFailed, UserError
-from rlexp.runs.disk import discard, write_atomically
+from rlexp.runs.disk import discard, scratch_work, write_atomically
 from rlexp.runs.folder import RunFolder
 from rlexp.training.loop import Trainer
 from rlexp.training.progress import Progress
@@ -116,10 +116,12 @@ def continue_run(
     reserve = folder.path / ".reserve"  # given up on a full disk, to make room for saying so
     seed_globals(config.seed)
     with folder.lock(), stop.listening(), prints_to_stderr(), ExitStack() as cleanup:
+        if is_trial := folder.job().get("is_trial"):
+            cleanup.enter_context(scratch_work())
         trainer: Trainer | None = None
         outcome: dict[str, Any]
         try:
-            kind = TrialTrainer if folder.job().get("is_trial") else Trainer
+            kind = TrialTrainer if is_trial else Trainer
             trainer = cleanup.enter_context(closing(kind(config, folder.path, stop)))
             write_atomically(reserve, bytes(_RESERVE_BYTES))
             outcome = {"status": "finished", "final": _train(trainer, folder, on_progress)}

@@ -91,8 +91,8 @@ def _progress(canvas: Canvas, methods: list[Tuned]) -> Chart:
         axes.set(title=wrap(canvas.names(tuned.name), 30), xlabel="Trial", ylabel="Score")
     _legend(figure)
     caption = (
-        f"Each trial's score on the first {plural(_first(methods[0]), 'seed')}, which all of them "
-        "ran on. The winner is chosen on more seeds, so it needn't be the highest here."
+        f"Each trial's score on the {plural(_first(methods[0]), 'seed')} that all of them ran on. "
+        "The winner is chosen on more seeds, so it needn't be the highest here."
     )
     return Chart("search_progress", "The search's progress", caption, figure)
 
@@ -129,7 +129,9 @@ def _slices(canvas: Canvas, tuned: Tuned, name: str) -> Chart:
         nudge = 0.25 / len(values.values) if values.kind == "choice" else 0  # so that dots part
         _dots(axes, tuned, {n: p + nudge * math.sin(n) for n, p in places.items() if p is not None})
         ticks = _ticks(values)
-        axes.set_xticks(list(ticks), [wrap(printable(text), 6) for text in ticks.values()])
+        labels = [wrap(printable(text), 6) for text in ticks.values()]
+        is_crowded = len(labels) * max(len(label.partition("\n")[0]) for label in labels) > 24
+        axes.set_xticks(list(ticks), labels, rotation=35 * is_crowded)
         axes.set(xlim=(-0.06, 1.06), xlabel=_label(canvas, key, 18))
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel("Score")
