@@ -4,7 +4,8 @@ import ctypes
 import json
 import os
 import tempfile
-from collections.abc import Container
+import time
+from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -15,10 +16,12 @@ import torch
 import xxhash
 from torch import Tensor
 
+from rlexp.capture.codegen.handover import MOST_THREADS
 from rlexp.capture.codegen.module import Layout, write_module
+from rlexp.capture.governor import Governor
 from rlexp.capture.llvm import compile_module, host, load_code
 from rlexp.capture.recorder import Recording
-from rlexp.capture.team import MOST_THREADS, team
+from rlexp.capture.team import team
 
 _ADDRESS = ctypes.c_void_p
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, _ADDRESS, ctypes.c_int64, _ADDRESS, _ADDRESS)
@@ -80,6 +83,7 @@ class Program:
         self.key = xxhash.xxh3_128_hexdigest(described.encode())
         self.engine, layout = _load(recording, self.key)
         self.threads = min(threads, layout.threads, MOST_THREADS)
+        self.governor = Governor(self.threads)
         size = layout.scratch_bytes + self.threads * layout.panel_bytes
         self.scratch = torch.empty(size, dtype=torch.uint8, device="cpu")
         addresses = [*recording.addresses, self.scratch.data_ptr()]
@@ -110,9 +114,17 @@ class Program:
         if self.threads == 1:
             done = self.entry(times, flag, None)
         else:
-            done = team().run(partial(self.entry, times, flag), self.threads)
+            done = self._run_timed(partial(self.entry, times, flag))
         if done < 0:
             raise IndexError(self.failure())
+        return done
+
+    def _run_timed(self, call: Callable[[int | None], int]) -> int:
+        threads = self.governor.threads
+        helpers = team() if threads > 1 else None  # making it mustn't count against it
+        started = time.perf_counter()
+        done = helpers.run(call, threads) if helpers else call(None)
+        self.governor.note(max(done, 1), time.perf_counter() - started)
         return done
 
     def failure(self) -> str:

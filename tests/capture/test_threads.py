@@ -11,9 +11,17 @@ from capture.replaying import with_gradients
 
 from rlexp.capture import native, team
 from rlexp.capture.codegen import module
+from rlexp.capture.governor import Governor
 from rlexp.capture.native import Program
 from rlexp.capture.recorder import record
-from rlexp.capture.team import Governor
+
+
+class AlwaysAll:
+    def __init__(self, most):
+        self.threads = most
+
+    def note(self, replays, seconds):
+        pass
 
 
 @pytest.fixture(autouse=True)
@@ -21,8 +29,7 @@ def _sharing_everything(monkeypatch):
     monkeypatch.setattr(module, "_WORTH_SHARING", 0)
     monkeypatch.setattr(module, "_SMALLEST_PIECE", 20)
     monkeypatch.setattr(native, "_compiler_digest", lambda: "sharing every kernel")
-    monkeypatch.setattr(team.team(), "governor", Governor())
-    monkeypatch.setattr(team, "_MOST_LOST", 1)  # however busy this machine is
+    monkeypatch.setattr(native, "Governor", AlwaysAll)
 
 
 def network(x, filters, weights):
@@ -108,19 +115,22 @@ def test_two_of_pythons_threads_may_replay_at_once():
     assert torch.equal(*results)
 
 
-def test_the_governor_uses_the_cores_that_are_free(monkeypatch):
-    monkeypatch.setattr(team, "_MOST_LOST", 0.15)
-    governor = Governor()
+def test_the_governor_finds_the_quickest_number_of_threads():
+    governor = Governor(most=8)
 
-    def windows(count, free):
-        used = []
-        for _ in range(count):
-            used.append(threads := min(governor.limit, 4))
-            governor.note(threads, 0.11, 0.11 * min(free / threads, 1))
-        return used
+    def excess(seconds_on):
+        """How much longer than need be it takes over 30 s of calls, as a share."""
+        best = min(seconds_on.values())
+        taken = 0
+        for _ in range(calls := round(30 / best)):
+            taken += (seconds := seconds_on[governor.threads])
+            governor.note(1, seconds)
+        return taken / (calls * best) - 1
 
-    assert windows(50, free=4) == [4] * 50
-    assert windows(500, free=1).count(1) > 0.95 * 500
-    assert windows(500, free=0.5)[9:] == [1] * 491  # with no core to itself, it doesn't even try
-    assert windows(500, free=2).count(2) > 0.8 * 500
-    assert windows(200, free=4)[-9:] == [4] * 9
+    assert excess({1: 8e-3, 2: 4.5e-3, 4: 2.5e-3, 8: 1.5e-3}) < 0.02  # an idle machine
+    assert excess({1: 8e-3, 2: 11e-3, 4: 14e-3, 8: 20e-3}) < 0.02  # that has become busy
+    assert governor.chosen == 1
+    excess(some_free := {1: 8e-3, 2: 4.5e-3, 4: 6e-3, 8: 9e-3})
+    assert excess(some_free) < 0.02
+    excess({1: 8e-3, 2: 7.8e-3, 4: 7.7e-3, 8: 7.6e-3})
+    assert governor.chosen == 1  # a core is too much to pay for so little

@@ -104,6 +104,11 @@ class Emitter:
         self.assign(place, first)
         return place
 
+    def array(self, dtype: torch.dtype, size: int) -> str:
+        name = f"%m{len(self.variables)}"
+        self.variables.append(f"{name} = alloca [{size} x {_TYPES[dtype]}], align 64")
+        return name
+
     def assign(self, place: Value, value: Value) -> None:
         self.lines.append(f"store {value}, ptr {place.name}")
 

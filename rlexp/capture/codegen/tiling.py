@@ -10,6 +10,7 @@ from rlexp.capture.codegen.tile_plan import BOTH, plans, whole_power
 from rlexp.capture.ir import Access, Buffer
 
 PANEL = -1  # the number of the buffer that each thread has to itself
+_LONG_BODY = 20  # nodes
 _LONG_STRIDE = 128  # elements; lines this far apart crowd a few cache sets
 
 
@@ -91,8 +92,7 @@ class ProductWriter(KernelWriter):
                 for left, total in zip(lefts, places, strict=True):
                     term = self.binary("mul", left, right)
                     self.assign(total, self.binary("add", self.current(total), term))
-        for line, row in zip(lines, totals, strict=True):
-            self.body(line, product=self._sums([*map(self.current, row)]))
+        self._follow_up(lines, [self._sums([*map(self.current, row)]) for row in totals])
 
     def _sums(self, vectors: list[Value]) -> Value:
         """The sum of the lanes of each of up to four vectors, as one vector."""
@@ -135,8 +135,27 @@ class ProductWriter(KernelWriter):
             for line, total in zip(lines, totals, strict=True):
                 term = self.binary("mul", self.read(self.numbers, line.at(step.indices)), vector)
                 self.assign(total, self.binary("add", self.current(total), term))
-        for line, total in zip(lines, totals, strict=True):
-            self.body(line, product=self._resized(self.current(total), padded, line.width))
+        self._follow_up(
+            lines, [self._resized(self.current(t), padded, lines[0].width) for t in totals]
+        )
+
+    def _follow_up(self, lines: list[Point], products: list[Value]) -> None:
+        """What follows from the product. If that is long, it is written once, in a loop."""
+        if len(lines) == 1 or sum(len(s.nodes) for s in self.kernel.statements) < _LONG_BODY:
+            for line, product in zip(lines, products, strict=True):
+                self.body(line, product=product)
+            return
+        row, first, width = self.plan.row, lines[0], lines[0].width
+        kept = self.array(self.dtype, len(lines) * width)
+        for number, product in enumerate(products):
+            self.store(kept, constant(number * width), product)
+        with self.loop(len(lines)) as step:
+            product = self.load(
+                kept, self.dtype, self.index(constant(0), 0, [(step, width)]), width
+            )
+            self.body(
+                first.at({row: self.index(first.indices[row], 0, [(step, 1)])}), product=product
+            )
 
     def _in_panel(self, point: Point, padded: int) -> Point:
         return point.at({point.axis: constant(0)}, padded)
