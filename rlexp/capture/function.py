@@ -66,7 +66,7 @@ class Function:
         from rlexp.capture.alternating import alternate
 
         first, second = self._valid_program([]), other._valid_program([])
-        if not (first and second) or first.threads > 1 or second.threads > 1:
+        if not (first and second) or first.threads > 1:
             return self.repeat(every, (), [], until)
         if draws := first.recording.draws or second.recording.draws:
             DEFAULT.load()

@@ -114,17 +114,19 @@ class Program:
         if self.threads == 1:
             done = self.entry(times, flag, None)
         else:
-            done = self._run_timed(partial(self.entry, times, flag))
+            done = self.with_threads(partial(self.entry, times, flag), lambda done: done)
         if done < 0:
             raise IndexError(self.failure())
         return done
 
-    def _run_timed(self, call: Callable[[int | None], int]) -> int:
+    def with_threads(self, call: Callable[[int | None], int], replays: Callable[[int], int]) -> int:
+        """`call` is given the board, or None. `replays` tells from its result how often we ran."""
         threads = self.governor.threads
         helpers = team() if threads > 1 else None  # making it mustn't count against it
         started = time.perf_counter()
         done = helpers.run(call, threads) if helpers else call(None)
-        self.governor.note(max(done, 1), time.perf_counter() - started)
+        if self.threads > 1 and replays(done) > 0:
+            self.governor.note(replays(done), time.perf_counter() - started)
         return done
 
     def failure(self) -> str:
