@@ -26,6 +26,7 @@ CODE = "code."  # before a module's name, where its fingerprint stands among the
 _NO_EFFECT_ON_RESULTS = (
     "checkpoint.",
     "tensorboard.",
+    "trace_rows.",
     "device.threads.",
     "device.env_processes.",
     "eval.every.",

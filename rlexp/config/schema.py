@@ -90,6 +90,7 @@ class RunConfig(Settings):
     eval: EvalSettings
     checkpoint: CheckpointSettings = CheckpointSettings()
     log_every: PositiveCount = 1_000
+    trace_rows: PositiveCount | None = None  # of q_values.csv, before it thins out
     tensorboard: bool = False
 
     @model_validator(mode="after")

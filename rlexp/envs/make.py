@@ -49,6 +49,11 @@ def make_env(settings: EnvSettings, **extra_kwargs: Any) -> gym.Env:
     kwargs = copy.deepcopy(settings.kwargs) | extra_kwargs
     if "max_episode_steps" in kwargs:
         raise UserError("Set env.max_episode_steps, not env.kwargs.max_episode_steps.")
+    given = spec.kwargs | kwargs
+    if "frozen_lake:" in str(spec.entry_point) and not (given.get("desc") or given.get("map_name")):
+        from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
+        kwargs["desc"] = generate_random_map(seed=0)  # or each copy would have a lake of its own
     try:
         if settings.atari_preprocessing:
             from rlexp.envs.atari import Atari

@@ -35,10 +35,15 @@ def _written(envs: Envs, method: str) -> list[np.ndarray]:
     return [] if method == "save" else [*envs.arrays.raw, *(vars(envs.arrays)[n] for n in names)]
 
 
-def _answer(envs: GymEnvs, method: str, read: list[np.ndarray], arguments: tuple) -> tuple:
-    for name, values in zip(_READS[method], read, strict=True):
-        getattr(envs.arrays, name)[:] = values
-    return getattr(envs, method)(*arguments), _written(envs, method)
+def _fill(place: np.ndarray, content: bytes) -> None:
+    place.data.cast("B")[:] = content  # arrays travel as bytes, which pickle ten times quicker
+
+
+def _answer(envs: GymEnvs, method: str, read: list[bytes], arguments: tuple) -> tuple:
+    for name, content in zip(_READS[method], read, strict=True):
+        _fill(getattr(envs.arrays, name), content)
+    result = getattr(envs, method)(*arguments)
+    return result, [array.tobytes() for array in _written(envs, method)]
 
 
 def _serve(
@@ -91,7 +96,7 @@ class ParallelEnvs(Envs):
         own, *others = (
             (
                 method,
-                [getattr(self.arrays, name)[rows] for name in _READS[method]],
+                [getattr(self.arrays, name)[rows].tobytes() for name in _READS[method]],
                 (saved[rows],) if saved else (),
             )
             for rows in self.shares
@@ -101,8 +106,8 @@ class ParallelEnvs(Envs):
                 connection.send(request)
         answers = [_answer(self.own, *own), *map(self._reply, self.connections)]
         for rows, (_, written) in zip(self.shares, answers, strict=True):
-            for place, values in zip(_written(self, method), written, strict=True):
-                place[rows] = values
+            for place, content in zip(_written(self, method), written, strict=True):
+                _fill(place[rows], content)
         return [result for result, _ in answers]
 
     def _reply(self, connection: Any) -> Any:

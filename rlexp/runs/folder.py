@@ -74,6 +74,9 @@ class RunFolder:
     def write_info(self, info: dict[str, Any]) -> None:
         write_json(self.path / "run.json", info)
 
+    def is_swept(self) -> bool:
+        return any((parent / "sweep.json").exists() for parent in self.path.resolve().parents)
+
     def job(self) -> dict[str, Any]:
         """What a launcher must know beside the config. Most runs need no job.json."""
         path = self.path / "job.json"

@@ -18,13 +18,14 @@ from rlexp.training.player import Player
 from rlexp.training.stopping import Stop
 
 TRACE_ROWS = 4_096  # the trace must be read at least this often
-FULL_DETAIL_ROWS = 100_000
 _SMOOTHING = 0.005
 _LONGEST_CALL = 0.05  # seconds: Python hears of Ctrl-C only between native calls
 
 
 class QTrace:
     """Max Q of each visited state, as a mean over the envs, and its moving average."""
+
+    transient = ("rows",)  # they have been read by the time of a checkpoint
 
     def __init__(self, device: torch.device, envs: int) -> None:
         self.weight = 1 - (1 - _SMOOTHING) ** envs  # so that it counts env steps
@@ -40,10 +41,10 @@ class QTrace:
         self.rows[self.count[None] % TRACE_ROWS] = torch.stack([max_q, self.smoothed])
         self.count.add_(1)
 
-    def since(self, start: int) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers and values of the rows to keep: fewer as the run doubles in length."""
+    def since(self, start: int, in_full: int) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and values of the rows to keep: after `in_full`, fewer at each doubling."""
         numbers = np.arange(start, int(self.count)) + 1
-        doublings = np.ceil(np.log2(np.maximum(numbers / FULL_DETAIL_ROWS, 1))).astype(int)
+        doublings = np.ceil(np.log2(np.maximum(numbers / in_full, 1))).astype(int)
         numbers = numbers[numbers % 2**doublings == 0]
         return numbers, self.rows.cpu().numpy()[(numbers - 1) % TRACE_ROWS]
 

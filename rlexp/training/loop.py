@@ -19,6 +19,7 @@ from rlexp.core.state import Snapshot, State
 from rlexp.envs.build import make_envs
 from rlexp.errors import RunFailed
 from rlexp.runs import checkpoint, source
+from rlexp.runs.folder import RunFolder
 from rlexp.runs.records import Records
 from rlexp.training import saving
 from rlexp.training.build import build_agent
@@ -65,6 +66,7 @@ class Trainer:
         if config.tensorboard:
             self.records.mirror_to_tensorboard(folder / "tensorboard", self.progress.step)
         self.traced = int(self.collector.trace.count)
+        self.trace_rows = config.trace_rows or (2_000 if RunFolder(folder).is_swept() else 100_000)
         self.saved_time = time.monotonic()
 
     def _watch_state(self) -> None:
@@ -182,7 +184,7 @@ class Trainer:
 
     def _record_trace(self) -> None:
         if self.agent.has_q:
-            numbers, values = self.collector.trace.since(self.traced)
+            numbers, values = self.collector.trace.since(self.traced, self.trace_rows)
             rows = zip(
                 (numbers * self.config.env.num_envs).tolist(), *values.T.tolist(), strict=True
             )

@@ -95,7 +95,7 @@ def act_observe_learn_and_evaluate(name, actions, settings, pixels):
         agent.learn(1, episode_ended=False)
         if name == "td3":
             agent.captured_update()  # the delayed one
-        collector.trace.since(0)
+        collector.trace.since(0, 10)
         evaluator.play(1, "greedy")
         if agent.has_critic:
             evaluator.play(1, "assess")

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from cli.harness import REPO, SCRIPTED, SMOKE, TRUST, assert_same_run, config, files, info, jobs
 
+import rlexp
 from rlexp.config.schema import RunConfig
 from rlexp.launch import pool
 from rlexp.launch.resolve import Checked
@@ -141,3 +142,12 @@ def test_jobs_with_several_threads_dont_hang(cli):
     """OpenMP's threads don't survive a fork."""
     cli(f"{SWEEP} env=atari steps=120 eval.episodes=0 device.threads=2 seed=0,1")
     assert statuses() == ["finished"] * 2
+
+
+def test_a_swept_run_keeps_fewer_rows_of_the_same_trace(cli):
+    line = f"{SMOKE} steps=4000 algo.learning_starts=3990"
+    cli(f"{line} hydra.run.dir=alone")
+    cli(f"{line} -m trace_rows=null,4000 hydra.sweep.dir=s")
+    whole, thinned = sorted((rlexp.load(f"s/{job}").q_values for job in jobs("s")), key=len)[::-1]
+    assert whole.equals(rlexp.load("alone").q_values) and len(whole) == 4000
+    assert len(thinned) == 3000 and len(thinned.merge(whole)) == 3000

@@ -11,6 +11,7 @@ from scipy import stats
 
 from rlexp.envs.build import make_envs
 from rlexp.envs.gym_envs import GymEnvs
+from rlexp.envs.make import make_env
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.simulation import Simulation
 from rlexp.envs.twins import make_twin
@@ -81,13 +82,14 @@ def test_starts_are_spread_as_gymnasiums(env_id):
         ("FrozenLake-v1", {}),
         ("FrozenLake-v1", {"desc": ["SFH", "SFG"], "success_rate": 0.8}),
         ("FrozenLake8x8-v1", {"is_slippery": False, "reward_schedule": (5, -2, -0.1)}),
+        ("FrozenLake-v1", {"map_name": None}),
         ("CliffWalkingSlippery-v1", {}),
         (TAXI, {"is_rainy": True}),
     ],
 )
 def test_a_table_twin_gives_each_outcome_its_chance(env_id, kwargs):
-    twin, real = make_twin(EnvSettings(id=env_id, kwargs=kwargs)), gym.make(env_id, **kwargs)
-    real, draws = real.unwrapped, 1_000
+    settings = EnvSettings(id=env_id, kwargs=kwargs)
+    twin, real, draws = make_twin(settings), make_env(settings).unwrapped, 1_000
     starts = np.bincount(Simulation(twin, 30 * draws).given(), minlength=len(real.P)) / (30 * draws)
     np.testing.assert_allclose(starts, real.initial_state_distrib, atol=0.002, rtol=0.02)
     assert not starts[real.initial_state_distrib == 0].any()
@@ -129,7 +131,6 @@ CLIP = {"name": "ClipReward", "kwargs": {"min_reward": -0.001}}
         {"id": "Pendulum-v1", "wrappers": [CLIP]},
         {"id": "Pendulum-v1", "twin": False},
         {"id": "Pendulum-v1", "kwargs": {"render_mode": "rgb_array"}},
-        {"id": "FrozenLake-v1", "kwargs": {"map_name": None}},
         {"id": TAXI, "kwargs": {"fickle_passenger": True}},
     ],
 )

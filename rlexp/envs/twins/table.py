@@ -41,11 +41,6 @@ class Table(Twin):
 class FrozenLake(Table):
     keywords = ("desc", "map_name", "is_slippery", "success_rate", "reward_schedule")
 
-    @classmethod
-    def honours(cls, kwargs: dict[str, Any]) -> bool:
-        is_random = kwargs.get("desc") is None and kwargs.get("map_name", "4x4") is None
-        return super().honours(kwargs) and not is_random  # each copy then has a lake of its own
-
 
 class Taxi(Table):
     keywords = ("is_rainy", "rainy_probability", "fickle_passenger")
