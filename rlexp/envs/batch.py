@@ -190,6 +190,10 @@ class Envs(ABC):
         """What a checkpoint needs besides the tensors."""
         return []
 
+    def may_touch_tensors(self) -> bool:
+        """Whether a user's Python in the env could change a tensor or a network between replays."""
+        return True
+
     def kept(self) -> Snapshot:
         """What the first env keeps between episodes."""
         return Snapshot({}, {})

@@ -135,6 +135,9 @@ class GymEnvs(Envs):
             saved.append(Snapshot(changes, tensors | {"history": history}))
         return saved
 
+    def may_touch_tensors(self) -> bool:
+        return not self.is_stock and Memory(self.members[0]).leads_to_torch()
+
     def kept(self) -> Snapshot:
         return super().kept() if self.is_stock else Memory(self.members[0]).save()
 

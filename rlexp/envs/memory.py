@@ -17,11 +17,19 @@ from torch import Tensor
 
 from rlexp.core.descriptions import Description
 from rlexp.core.state import Snapshot, State
-from rlexp.core.user_code import is_installed, is_library, package_of
+from rlexp.core.user_code import (
+    functions_of,
+    is_installed,
+    is_library,
+    is_users,
+    names_in,
+    package_of,
+)
 from rlexp.envs.make import layers
 
 _MOST_ITEMS, _MOST_BYTES = 2_000, 2**20  # anything larger is data: compared, but never saved
 _OF_ONE_COPY = re.compile(r"\.(render_mode|spec|_cached_spec|_saved_kwargs)\b")  # how it was made
+_FINDS_ANYTHING = {"globals", "eval", "exec", "__import__", "__subclasses__", "torch"}
 _NOTHING = ["value", None]
 # An env that uses nothing else has no simulator, file or connection behind it.
 _HARMLESS = {"gymnasium", "numpy", "torch", "pandas", "scipy", "pygame", "matplotlib", "builtins"}
@@ -33,7 +41,7 @@ class Memory:
     """One look at an env's Python state."""
 
     def __init__(self, env: gym.Env) -> None:
-        self.env, self.is_all_there_is = env, True
+        self.env, self.is_all_there_is, self._uses_torch = env, True, False
         self._own = {"gymnasium", "numpy", "torch", *(package_of(type(x)) for x in layers(env))}
         self._data: dict[int, Any] = {}
         self.state = State(env, "env", self._skips)
@@ -45,6 +53,7 @@ class Memory:
         is_code = isinstance(value, ModuleType | FunctionType | BuiltinFunctionType | type)
         source = value if is_code and getattr(value, "__module__", "") is not None else type(value)
         package = package_of(source)
+        self._uses_torch |= package == "torch"
         is_foreign = is_installed(source) and package not in self._own
         if (is_foreign or is_library(package)) and package not in _HARMLESS:
             self.is_all_there_is = False
@@ -52,6 +61,16 @@ class Memory:
         if is_long or (is_foreign and not is_code and hasattr(value, "to_numpy")):
             self._data[id(value)] = value
         return is_long or is_foreign
+
+    def leads_to_torch(self) -> bool:
+        """Whether the env's code might get at a tensor or a network, such as the agent's."""
+        values = [value for _, value in self.state.values()]
+        functions = [
+            *(f for kind in {*map(type, values)} for k in kind.__mro__ for _, f in functions_of(k)),
+            *(value for value in values if isinstance(value, FunctionType)),
+        ]
+        names = set[str]().union(*(names_in(f.__code__) for f in functions if is_users(f)))
+        return not self.is_all_there_is or self._uses_torch or bool(names & _FINDS_ANYTHING)
 
     def save(self) -> Snapshot:
         tensors = {}

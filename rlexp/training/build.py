@@ -17,12 +17,15 @@ from rlexp.core.plugins import load_class
 from rlexp.core.randomness import derive_seed, seed_globals
 from rlexp.core.spec import Spec
 from rlexp.core.user_code import is_users
+from rlexp.envs.batch import Envs
 from rlexp.envs.build import is_users_tensor_env
 from rlexp.envs.make import is_stock
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import UserError
 from rlexp.networks.builder import Builder
 from rlexp.networks.torsos import ConvNet
+
+_ITS_CODE = ("id", "wrappers")
 
 
 def require_device(name: str) -> None:
@@ -56,3 +59,10 @@ def build_agent(config: RunConfig, spec: Spec, plays: EnvSettings | None = None)
     agent.executor.interleaved = has_users_python or runs_between_replays(agent)
     agent.executor.exposed = has_users_python or exposes_tensors(agent)
     return agent
+
+
+def relax_guard(agent: Agent, envs: Envs, config: RunConfig) -> None:
+    """Most envs can change plain values at most, which are ten times quicker to check."""
+    has_one_env = all(getattr(config.env, k) == getattr(config.eval_env, k) for k in _ITS_CODE)
+    if agent.executor.guarded and has_one_env and not envs.may_touch_tensors():
+        agent.executor.exposed = runs_between_replays(agent) and exposes_tensors(agent)

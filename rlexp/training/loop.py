@@ -22,7 +22,7 @@ from rlexp.runs import checkpoint, source
 from rlexp.runs.folder import RunFolder
 from rlexp.runs.records import Records
 from rlexp.training import saving
-from rlexp.training.build import build_agent
+from rlexp.training.build import build_agent, relax_guard
 from rlexp.training.collector import TRACE_ROWS, Collector
 from rlexp.training.endings import Episode
 from rlexp.training.evaluator import Evaluation
@@ -46,6 +46,7 @@ class Trainer:
         seed, processes = derive_seed(config.seed, "envs"), config.device.env_processes
         self.envs = make_envs(config.env, config.env.num_envs, seed, processes)
         self.agent = build_agent(config, self.envs.spec)
+        relax_guard(self.agent, self.envs, config)
         self.sources = source.sources(user_modules(config.as_dict()))
         pauses_at_ends = config.steps is None or self.agent.waits_for_episode_ends()
         self.collector = Collector(self.agent, self.envs, stop, pauses_at_ends)

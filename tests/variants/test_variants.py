@@ -91,3 +91,17 @@ def test_rlexps_own_code_is_pure(name, env, tmp_path):
     trainer.close()
     assert executor.reasons() == {}
     assert [key for key, history in executor.histories.items() if history.setbacks] == []
+
+
+@pytest.mark.parametrize("name", ["Harmless", "ChangesANumber", "FreezesALayer"])
+def test_what_an_env_changes_between_replays_is_noticed(name, tmp_path):
+    def traced(capture):
+        settings = algo("dqn", agent="variants.meddlers:Listed", lr=0.01, **SETTINGS)
+        run = train(
+            tmp_path / str(capture), settings, {"id": f"variants.meddlers:{name}"}, 60, capture
+        )
+        return table(run, "q_values")["max_q"], run.agent.executor
+
+    (ours, executor), (theirs, _) = traced(True), traced(False)
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    assert executor.reasons() == {} and executor.exposed == (name == "FreezesALayer")
