@@ -134,6 +134,8 @@ class Categories(Numbers):
         self.options = torch.tensor([option for options in self.ranges for option in options])
 
     def read(self, value: Any) -> np.ndarray:
+        if not self.shape and type(value) is int and value in self.ranges[0]:  # the usual case
+            return np.array(value)
         array = _as_declared(self.name, self.space, value)
         for number, options in zip(array.ravel().tolist(), self.ranges, strict=True):
             if number not in options:

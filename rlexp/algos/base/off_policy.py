@@ -79,7 +79,8 @@ class OffPolicy(Agent):
         return action, max_q
 
     def steps_until_learning(self) -> int:
-        if self.learn_is_overridden:  # a variant's `learn` expects every step
+        # A variant's `learn` expects every step.
+        if self.learn_is_overridden or self.settings.train_every <= self.spec.num_envs:
             return 1
         step = int(self.step)
         return min(self.steps_until(step, self.settings.train_every), self.steps_until_more(step))
