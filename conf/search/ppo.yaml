@@ -1,5 +1,6 @@
 algo:
   lr: log(5e-5,1e-2)
+  lr_decay_steps: [0, 100%]
   critic_lr: log(2e-4,2e-2)
   gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999]
   gae_lambda: [0.5, 0.8, 0.9, 0.95, 0.98, 1]

@@ -1,5 +1,6 @@
 algo:
   lr: log(1e-4,1e-2)
+  lr_decay_steps: [0, 100%]
   critic_lr: log(1e-4,2e-2)
   gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999]
   tau: log(0.001,0.1)
