@@ -32,7 +32,7 @@ _NO_EFFECT_ON_RESULTS = (
     "eval.every.",
     "env.smoothing.",
 )
-_OF_THE_CRITIC = ("bias", "value_estimate", "value_realised")
+OF_THE_CRITIC = ("bias", "value_estimate", "value_realised")
 _FAMILIES_OF_ENVS = ("gym", "atari", "minatar")
 _DIVERGENCE = re.compile(r"\b(nan|infinite|diverged)\b", re.IGNORECASE)
 
@@ -156,7 +156,7 @@ def _read_info(run: RunResults, info: dict[str, Any]) -> None:
     run.bias_missing = printable(str(info.get("bias_missing") or ""))
     run.updated = bool(info.get("updated", True))
     final = {k: float(v) for k, v in (info.get("final") or {}).items() if _is_finite_number(v)}
-    kept = [*_OF_THE_CRITIC]
+    kept = [*OF_THE_CRITIC]
     kept += ["q_above_zero_share", "q_peak"] if info.get("rewards_never_positive") else []
     run.final = {metric: final[metric] for metric in kept if metric in final}
     if "return_mean" in final:
@@ -186,7 +186,7 @@ def _read_evaluations(run: RunResults, evaluations: dict[str, np.ndarray]) -> No
     _keep_curve(run, "eval_return", trace(evaluations, "return_mean"))
     _keep_curve(run, "bias", trace(evaluations, "bias"))
     run.capped = bool(trace(evaluations, "capped").values[-1:].any())
-    for metric in _OF_THE_CRITIC:
+    for metric in OF_THE_CRITIC:
         if metric in run.final:
             _keep_second_half(run, metric, trace(evaluations, metric))
 

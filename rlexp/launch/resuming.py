@@ -9,14 +9,14 @@ from rlexp.config.arguments import key_of
 from rlexp.config.compose import Composer, merge
 from rlexp.config.schema import RunConfig
 from rlexp.core.output import prints_to_stderr
-from rlexp.core.plugins import require_trust, user_modules
+from rlexp.core.plugins import require_trust
 from rlexp.core.state import State
 from rlexp.errors import UserError
 from rlexp.launch.resolve import Checked, Resolver
 from rlexp.launch.schedules import resolve_percentages
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder
-from rlexp.runs.source import sources, what_changed
+from rlexp.runs.source import sources_of, what_changed
 from rlexp.training.saving import open_checkpoint, restore_for_training
 
 _FREE_TO_CHANGE = ("steps", "episodes", "eval.*", "checkpoint.*", "tensorboard")
@@ -58,7 +58,7 @@ def prepare_resume(
 
 def _try_restoring(run: RunFolder, config: RunConfig, resolver: Resolver, said: set[str]) -> None:
     """The user's code may have changed: say how, and refuse if the checkpoint no longer fits."""
-    found = sources(user_modules(config.as_dict()))
+    found = sources_of(config.as_dict())
     if (edits := what_changed(run.path, run.info().get("code", {}), found)) and edits not in said:
         print(edits, file=sys.stderr)
         said.add(edits)

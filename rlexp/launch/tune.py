@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import OmegaConf
 
 from rlexp.analysis.names import UNTUNED
+from rlexp.analysis.reading import OF_THE_CRITIC
 from rlexp.config.arguments import key_of, tidy
 from rlexp.config.compose import SEARCH_KEYS, Composer, as_dict, plain_errors
 from rlexp.config.schema import RunConfig, validate
@@ -69,11 +71,19 @@ class SearchLauncher(SweepLauncher):
         for method in search.methods:
             models = search.models(self.folder, method)
             for model, (job, job_config) in zip(models, cells[method.name].values(), strict=True):
-                self._write_job(model, job_config, 0, job)
+                self._write_job(model, self._without_bias(job, job_config), 0, job)
         search.write(self.folder)
         searcher = Searcher(self.folder, search, self.resolver, self.request.hooks)
         self.results = searcher.run(self.cluster, self.settings.workers)
         return [JobReturn(job, status=JobStatus.COMPLETED) for job in jobs]
+
+    def _without_bias(self, job: job_lists.Job, checked: Checked) -> Checked:
+        """Unless it is asked for. With γ near 1, measuring it can take longer than the training."""
+        asked = self.request.composer.compose(job).values.get("eval", {})
+        if "bias_episodes" in asked or set(self.settings.report.metrics) & set(OF_THE_CRITIC):
+            return checked
+        lean = checked.config.eval.model_copy(update={"bias_episodes": 0})
+        return replace(checked, config=checked.config.model_copy(update={"eval": lean}))
 
     def _planned(self, cells: Cells, configs: list[RunConfig]) -> Search:
         tune, seeds = self.budget.tune, list(dict.fromkeys(config.seed for config in configs))
@@ -160,5 +170,5 @@ def _metrics(tune: TuneSettings, configs: list[RunConfig]) -> list[Any]:
         raise UserError("tune.metrics=return needs an evaluation. Set eval.episodes above 0.")
     if tune.metrics or not is_evaluated:
         return list(dict.fromkeys(tune.metrics)) or ["auc"]
-    is_held_out = any(getattr(config.eval, "env", None) for config in configs)
+    is_held_out = any(config.eval.env for config in configs)
     return ["return"] if is_held_out else ["return", "auc"]

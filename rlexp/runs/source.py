@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 import xxhash
 
+from rlexp.core.plugins import user_modules
 from rlexp.core.user_code import is_library, local_file
 from rlexp.errors import UserError
+from rlexp.runs.cells import classes_from_cells, described
 from rlexp.runs.disk import write_atomically
 
 
@@ -39,6 +41,16 @@ def sources(named: Iterable[str]) -> dict[str, Source]:
             found[name] = _as_imported(name, file)
             pending += [(other, f) for other in found[name].imports if (f := local_file(other))]
     return dict(sorted(found.items()))
+
+
+def sources_of(config: dict[str, Any]) -> dict[str, Source]:
+    """Of all the user's code that a run has. A class from a notebook counts as a module."""
+    found = sources(user_modules(config))
+    for name, kind in classes_from_cells(config).items():
+        text, meaning = described(kind)
+        fingerprint = xxhash.xxh3_64_hexdigest(meaning.encode())[:8]
+        found[name] = Source(Path("<cell>"), text.encode(), fingerprint, [])
+    return found
 
 
 def edited_since_import(found: dict[str, Source]) -> list[str]:

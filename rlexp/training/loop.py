@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from rlexp.algos.base.mask_checks import blending_advice
 from rlexp.config.schema import RunConfig
 from rlexp.core.holdings import walk
-from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed
 from rlexp.core.state import Snapshot, State
 from rlexp.envs.build import make_envs
@@ -47,7 +46,7 @@ class Trainer:
         self.envs = make_envs(config.env, config.env.num_envs, seed, processes)
         self.agent = build_agent(config, self.envs.spec)
         relax_guard(self.agent, self.envs, config)
-        self.sources = source.sources(user_modules(config.as_dict()))
+        self.sources = source.sources_of(config.as_dict())
         pauses_at_ends = config.steps is None or self.agent.waits_for_episode_ends()
         self.collector = Collector(self.agent, self.envs, stop, pauses_at_ends)
         self.examiner = Examiner(config, self.agent, self.envs, stop)

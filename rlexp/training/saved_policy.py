@@ -15,7 +15,6 @@ from rlexp.algos.base.policy import Policy
 from rlexp.config.other_env import EnvChanges, is_same_world
 from rlexp.config.schema import DeviceSettings, RunConfig, agent_class, validate
 from rlexp.core.output import prints_to_stderr
-from rlexp.core.plugins import user_modules
 from rlexp.core.randomness import derive_seed, globals_restored, seed_globals
 from rlexp.core.user_code import is_users
 from rlexp.envs.batch import Envs
@@ -24,7 +23,7 @@ from rlexp.envs.gym_envs import GymEnvs
 from rlexp.envs.masks import given_mask
 from rlexp.errors import RunFailed, UserError, require_extra
 from rlexp.runs.folder import RunFolder
-from rlexp.runs.source import sources, what_changed
+from rlexp.runs.source import sources_of, what_changed
 from rlexp.training.build import build_agent
 from rlexp.training.evaluator import Evaluation, Evaluator
 from rlexp.training.other_env import try_other_env
@@ -65,7 +64,7 @@ class SavedPolicy:
             self.can_draw = "rgb_array" in envs.members[0].metadata.get("render_modes", ())
         if best and not config.eval.episodes:
             raise UserError("This run has no best policy, since it had eval.episodes=0.")
-        info, found = run.info(), sources(user_modules(run.config()))
+        info, found = run.info(), sources_of(run.config())
         if edits := what_changed(run.path, info.get("code", {}), found):
             print(edits, file=sys.stderr)
         while not self._load(run, best):

@@ -124,6 +124,12 @@ def test_the_first_trial_is_the_preset_and_a_lone_winner_meets_it(cli):
     assert "no search may go on" in cli(f"resume s trials=9 {TRUST}", expect=2).err
 
 
+def test_a_held_out_env_is_what_trials_are_scored_on(cli):
+    cli(f"{TINY} eval.env.max_episode_steps=3 hydra.sweep.dir=s")
+    assert [trial.scores for trial in methods("s")[0].trials] == [[[3]]] * 3
+    assert config(f"s/{jobs('s')[0]}")["eval"]["env"] == {"max_episode_steps": 3}
+
+
 def test_failed_trials_are_survived_unless_all_fail(cli):
     line = f"{TINY} {SCRIPTED} env.kwargs.at=105 search=null"
     cli(f"{line} trials=6 search.env.kwargs.fault=null,raise,nan_reward,die hydra.sweep.dir=s")

@@ -90,6 +90,7 @@ def test_classes_from_cells_reach_spawned_workers(cli, cells, monkeypatch):
     sweep = rlexp.sweep(shy)
     assert set(sweep[0].episodes["return"]) == {0, 7}
     assert_same_run(alone.path, sweep[0].path)
+    assert alone.info["code"] == sweep[0].info["code"]
     assert "a notebook or a script" in cli(f"resume {alone.path.as_posix()}", expect=2).err
 
 
@@ -98,6 +99,20 @@ def test_a_search_over_classes_from_cells(cli, cells):
     search = rlexp.tune(SMALL | asked | {"tune.seeds": 1, "search.algo.share": [0.1, 0.2]})
     assert search.trials.query("method == 'Shy'")["algo.share"].tolist() in ([0.5, 0.1], [0.5, 0.2])
     assert_same_run(rlexp.train(config=search.best["Shy"]).path, search[2].path)
+
+
+def test_a_cell_that_is_changed_makes_another_version(cli, cells):
+    asked = SMALL | {"algo": "__main__:Shy", "env": "__main__:Lottery", "steps": 5}
+
+    def versions(old="", new=""):
+        exec(CELL.replace(old, new).partition("gym.register")[0], vars(cells))
+        return rlexp.train(asked).info["code"]
+
+    first = versions()
+    assert versions("\n\n", "\n\n# a comment\n") == first
+    prize, target = versions("7.0", "8.0"), versions("share * super", "share + super")
+    assert prize["Shy"] == first["Shy"] != target["Shy"]
+    assert target["Lottery"] == first["Lottery"] != prize["Lottery"]
 
 
 def test_the_first_lesson_runs_and_says_what_it_shows(tmp_path, monkeypatch):
