@@ -1,6 +1,6 @@
 """Does a search pay, and does TPE with early dropping beat random search of the same cost?
 
-    python benchmarks/tuning.py quality DIR [--repeats 4] [--workers N]
+    python benchmarks/tuning.py quality DIR [--repeats 3] [--workers N]
     python benchmarks/tuning.py time DIR
 
 `quality` goes on with whatever DIR holds. `time` needs a new DIR.
@@ -89,7 +89,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["quality", "time"])
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--repeats", type=int, default=4)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     os.chdir(EXAMPLES)
