@@ -28,6 +28,7 @@ class History:
     calls: int = 0
     setbacks: int = 0  # recordings that came to nothing, or went out of date
     verified: str = ""  # the last program that agreed with eager torch
+    changed: str = ""  # the Python value that the last recorded call changed
     eager_because: str | None = None
 
 
@@ -148,9 +149,13 @@ class Function:
 
         if recording.problem:
             raise Unsupported(recording.problem)
-        if guard and (changed := guard.arm(recording.used(), tensors)):
+        changed = (guard and guard.arm(recording.used(), tensors)) or ""
+        changed_before, self.history.changed = self.history.changed, changed
+        if changed:
             self.executor.exposed = True
-            self._set_back(f"it changes {changed}, which a replay would skip")
+            self._set_back(cause := f"it changes {changed}, which a replay would skip")
+            if changed == changed_before:  # so it isn't something made on first use
+                raise Unsupported(cause)
             return recording.returned
         program = Program(recording, self.executor.threads)
         if tensors:

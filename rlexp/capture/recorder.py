@@ -1,5 +1,6 @@
 """Runs a function in eager torch, noting each ATen op and how to undo what it wrote."""
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from itertools import count, pairwise
@@ -24,6 +25,8 @@ from rlexp.core.user_code import users_line
 aten = torch.ops.aten
 _ONLY_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_chunk"}
 _CHOICES = {"argmax": 1, "max": 1, "argmin": -1, "min": -1}
+# Every `if` on a tensor in these ends in an error, unless the tensor is true.
+_CHECKERS = {f"torch.distributions.{name}" for name in ("distribution", "constraints", "geometric")}
 _LARGEST_LITERAL = 256  # elements of a torch.tensor([...]) that is made inside the function
 
 
@@ -67,7 +70,6 @@ class Recording(TorchDispatchMode):
         self.result: list[Any] | None = None  # a copy of that, which a replay overwrites
         self.draws = False  # whether it draws from the default stream
         self._places: set[int] = set()  # of its result and its numbers
-        self._verdict: Tensor | None = None  # of the last check by torch.distributions
         self.problem: str | None = None
 
     @classmethod
@@ -97,11 +99,7 @@ class Recording(TorchDispatchMode):
             result = op(*args, **kwargs)
             if name in _CHOICES and len(args) > 1 and isinstance(args[1], int):
                 self.choices.append(args[0].detach().movedim(args[1], -1) * _CHOICES[name])
-            if name == "_is_all_true":
-                self._verdict = result
-            elif name == "_local_scalar_dense" and args[0] is self._verdict and result:
-                name, result = "_assert_async", True  # torch raises an error unless it is true
-            elif name == "_local_scalar_dense":
+            if name == "_local_scalar_dense":
                 self.problem = (
                     f"it reads a tensor on the host{_place()}, as .item() or an `if` does"
                 )
@@ -198,6 +196,12 @@ class _Functions(TorchFunctionMode):
     ) -> Any:
         if (name := getattr(function, "__name__", "")) in HOST_READS:
             self.recording.problem = f"it reads a tensor on the host{_place()}, with .{name}()"
+        if name == "__bool__" and sys._getframe(1).f_globals.get("__name__") in _CHECKERS:
+            with _disable_current_modes():
+                holds = function(*args)
+            if holds:
+                torch._assert_async(*args)
+                return True
         result = self.picks.call(SUBSTITUTES.get(function, function), args, kwargs or {})
         if self.picks.misused and not self.recording.problem:
             self.recording.problem = f"it indexes with a mask{_place()}, so its shapes vary"

@@ -128,7 +128,7 @@ DIFFERENTIABLE = {
     "sort": lambda x, y: x.sort(0).values + y.sort(descending=True).values,
     "long_sort": lambda x, y: x.flatten().sort().values * y.flatten().sort(0, True).values,
     "topk": lambda x, y: x.topk(3).values + y.topk(3, largest=False).values,
-    "median": lambda x, y: x.median(0).values + y.median(),
+    "median": lambda x, y: x.median(0).values + y.median() + y.kthvalue(2, 0).values,
     "quantile": lambda x, y: x.quantile(0.3, 0),
     "attention": lambda x, y: F.scaled_dot_product_attention(
         image(x), image(y), image(x * y), is_causal=True
@@ -166,6 +166,9 @@ DIFFERENTIABLE = {
     "normal": lambda x, y: scores(D.Independent(D.Normal(x, y.exp()), 1), x * y),
     "bernoulli": lambda x, y: scores(D.Bernoulli(logits=x), (y > 0).float()),
     "beta": lambda x, y: scores(D.Beta(x.exp() + 1, y.exp() + 1), y.sigmoid()),
+    "multivariate": lambda x, y: scores(
+        D.MultivariateNormal(x[:, :3], y[:3] @ y[:3].T + torch.eye(3)), y[:, :3]
+    ),
     "squashed": squashed,
     "divergences": lambda x, y: joined(
         D.kl_divergence(D.Normal(x, y.exp()), D.Normal(y, 1.0)),

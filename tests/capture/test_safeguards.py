@@ -73,6 +73,12 @@ def other_mask(self):
     self.x[mask] = picked
 
 
+def volume(self):
+    """It gives 0 at first, as a replay that missed the work would."""
+    cubes = (self.x[0] - 1).expand(2, 1, 2, 2, 2)
+    self.x.add_(1 + torch.conv3d(cubes, torch.ones(1, 1, 2, 2, 2)).sum().tanh())
+
+
 UNREPLAYABLE = {
     "item": (lambda self: self.x.add_(self.x[0].item() / 9), "host"),
     "if": (lambda self: self.x.add_(1 if self.x[0] < 9 else 2), "host"),
@@ -98,6 +104,7 @@ UNREPLAYABLE = {
     "other_mask": (other_mask, "mask"),
     "nonzero": (lambda self: self.x.add_(len((self.x < 9).nonzero())), "nonzero"),
     "equal": (lambda self: self.x.add_(1 + torch.equal(self.x, self.x * 0 + 5)), "equal"),
+    "by_a_library": (volume, "convolution"),
     "half": (lambda self: self.x.add_(self.x.half().sin()), "float16"),
 }
 

@@ -12,6 +12,7 @@ from torch._decomp import decomposition_table
 from torch.nn.grad import conv2d_input, conv2d_weight
 
 aten = torch.ops.aten
+_LARGEST_FACTORISED = 32  # rows; each takes statements of its own
 
 
 def _variance(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Tensor:
@@ -81,6 +82,44 @@ def _median(x: Tensor, dim: int | None = None, _: bool = False) -> Any:
         return _median(x.flatten(), 0)[0]
     middle = torch.where(x.isnan().any(dim, True), x.shape[dim] - 1, (x.shape[dim] - 1) // 2)
     return [part.gather(dim, middle) for part in x.sort(dim=dim, stable=True)]
+
+
+def _kth(x: Tensor, k: int, dim: int = -1, _: bool = False) -> Any:
+    return [part.select(dim, k - 1) for part in x.sort(dim=dim, stable=True)]
+
+
+def _cholesky(x: Tensor, upper: bool = False, check_errors: bool = False) -> Any:
+    """Column by column. Also, for each matrix, 0 if it is positive definite."""
+    if x.shape[-1] > _LARGEST_FACTORISED:
+        raise NotImplementedError
+    rest, columns = x.mT if upper else x, []
+    for i in range(x.shape[-1]):
+        column = (rest[..., i] / rest[..., i, i, None].sqrt()).where(
+            torch.arange(x.shape[-1]) >= i, 0
+        )
+        rest = rest - column[..., None] * column[..., None, :]
+        columns.append(column)
+    factor = torch.stack(columns, -2 if upper else -1)
+    failed = ~(factor.diagonal(0, -2, -1) > 0)
+    if check_errors:
+        torch._assert_async(~failed.any())
+    return factor, failed.any(-1) * (failed.int().argmax(-1) + 1)
+
+
+def _solve_triangular(
+    a: Tensor, b: Tensor, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    if not left:
+        return _solve_triangular(a.mT, b.mT, not upper, True, unitriangular).mT
+    if (size := a.shape[-1]) > _LARGEST_FACTORISED:
+        raise NotImplementedError
+    rows = {}
+    for i in reversed(range(size)) if upper else range(size):
+        rows[i] = b[..., i, :] / (torch.ones_like if unitriangular else torch.clone)(
+            a[..., i, i, None]
+        )
+        b = b - a[..., i, None] * rows[i][..., None, :]
+    return torch.stack([rows[i] for i in range(size)], -2)
 
 
 def _pair(sizes: Any) -> list[int]:
@@ -239,6 +278,10 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "sort": _long_sort,
     "topk": _top,
     "median": _median,
+    "kthvalue": _kth,
+    "linalg_cholesky_ex": _cholesky,
+    "_linalg_check_errors": lambda info, *_, **__: torch._assert_async((info == 0).all()),
+    "linalg_solve_triangular": _solve_triangular,
     "put": _put,
     "isneginf": lambda x: x == -math.inf,
     "isposinf": lambda x: x == math.inf,
@@ -265,7 +308,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     },
     **{
         f"{name}_backward": partial(_upsample_backward, getattr(aten, name).default)
-        for name in ("upsample_nearest2d", "upsample_bilinear2d")
+        for name in ("upsample_nearest1d", "upsample_nearest2d", "upsample_bilinear2d")
     },
     "convolution": _convolution,
     "convolution_backward": _convolution_backward,

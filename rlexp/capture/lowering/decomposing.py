@@ -38,7 +38,9 @@ def _versions(op: Op) -> Iterator[Callable[..., Any]]:
     """Ours, torch's in C++, and then torch's in Python, many of which have to import SymPy."""
     if composite := COMPOSITES.get(op.name.removesuffix("_")):
         yield composite
-    if general := in_other_ops(op.overload):
+    # Of other ops, the C++ may hand raw memory to a library, where no recording sees it.
+    is_plain = op.overload in decomposition_table or op.name.startswith("_foreach_")
+    if is_plain and (general := in_other_ops(op.overload)):
         yield general
     if op.overload in decomposition_table:
         dtypes = {x.dtype for x in tree_leaves((op.args, op.out), _is_ref) if _is_ref(x)}
