@@ -127,7 +127,7 @@ DIFFERENTIABLE = {
     "bilinear_upsample": lambda x, y: F.interpolate(image(x), scale_factor=2, mode="bilinear"),
     "sort": lambda x, y: x.sort(0).values + y.sort(descending=True).values,
     "long_sort": lambda x, y: x.flatten().sort().values * y.flatten().sort(0, True).values,
-    "topk": lambda x, y: x.topk(3).values + y.topk(3, largest=False).values,
+    "topk": lambda x, y: x.topk(3).values + y.topk(9, largest=False).values[:, 6:],
     "median": lambda x, y: x.median(0).values + y.median() + y.kthvalue(2, 0).values,
     "quantile": lambda x, y: x.quantile(0.3, 0),
     "attention": lambda x, y: F.scaled_dot_product_attention(
@@ -206,6 +206,11 @@ EXACT = {
     ),
     "ties": lambda x, y: (*y.sort(stable=True), *y.flatten().sort(stable=True, descending=True)),
     "sorting_nan": lambda x, y: (x.log().argsort(stable=True), x.log().flatten().sort().values),
+    "top_of_few": lambda x, y: (
+        x.masked_fill(torch.arange(24) > 0, -math.inf).topk(3).indices.sort().values.diff() > 0,
+        x.log().topk(3, largest=False).values,
+        x.T.log().topk(2, 0).values,
+    ),
     "making": lambda x, y: (
         torch.eye(3),
         torch.linspace(-1, 1, 5),

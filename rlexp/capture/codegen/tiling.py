@@ -90,8 +90,7 @@ class ProductWriter(KernelWriter):
             for at, places in zip(columns, zip(*totals, strict=True), strict=True):
                 right = run(self.vectors, first.indices | at)
                 for left, total in zip(lefts, places, strict=True):
-                    term = self.binary("mul", left, right)
-                    self.assign(total, self.binary("add", self.current(total), term))
+                    self.assign(total, self.function("fmuladd", left, right, self.current(total)))
         self._follow_up(lines, [self._sums([*map(self.current, row)]) for row in totals])
 
     def _sums(self, vectors: list[Value]) -> Value:
@@ -133,8 +132,8 @@ class ProductWriter(KernelWriter):
             else:
                 vector = self._resized(self.read(self.vectors, here), here.width, padded)
             for line, total in zip(lines, totals, strict=True):
-                term = self.binary("mul", self.read(self.numbers, line.at(step.indices)), vector)
-                self.assign(total, self.binary("add", self.current(total), term))
+                number = self.read(self.numbers, line.at(step.indices))
+                self.assign(total, self.function("fmuladd", number, vector, self.current(total)))
         self._follow_up(
             lines, [self._resized(self.current(t), padded, lines[0].width) for t in totals]
         )
