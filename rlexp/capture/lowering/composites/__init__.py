@@ -5,15 +5,12 @@ that it doesn't cover, a composite raises any error.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch.nn.grad import conv2d_input, conv2d_weight
 
 from rlexp.capture.lowering.composites import algebra, images, ordering
 
