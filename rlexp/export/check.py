@@ -1,7 +1,7 @@
 """Holds an exported file against the policy that it came from, on the env's real observations."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from rlexp.core.holdings import walk
 from rlexp.envs.make import make_env
 from rlexp.envs.masks import read_mask
 from rlexp.errors import UserError
-from rlexp.export.graph import Graph
+from rlexp.export.graph import Feed, Graph
 from rlexp.training.saved_policy import SavedPolicy
 
 _STEPS, _FEWEST_STEPS, _SECONDS = 1_000, 20, 20  # a slow env gets fewer steps
@@ -54,24 +54,26 @@ class Agreement(NamedTuple):
     ties: int  # where rounding alone chose another of the best actions
 
 
-def check(session: Any, graph: Graph, policy: SavedPolicy, in_batches: bool) -> Agreement:
+def check(
+    run: Callable[[Feed], list[np.ndarray]], graph: Graph, policy: SavedPolicy, in_batches: bool
+) -> Agreement:
     """Raises UserError at the first action that differs."""
-    first: list[tuple[dict[str, Any], Any]] = []
+    first: list[tuple[Feed, Any]] = []
     count, ties, carry = 0, 0, None
     for count, seen in enumerate(play(policy), 1):  # noqa: B007
         feed = graph.feed(seen.obs, seen.mask, None if seen.is_first else carry)
-        actions, *rest = session.run(None, feed)
+        actions, *rest = run(feed)
         carry = rest[0] if rest else None
         ties += _is_a_tie(graph, feed, actions[0], seen.action)
         first += [(feed, seen.action)] if len(first) < _BATCH else []
     if in_batches:
         batch = {name: np.concatenate([feed[name] for feed, _ in first]) for name in graph.inputs}
-        for (feed, expected), action in zip(first, session.run(None, batch)[0], strict=True):
+        for (feed, expected), action in zip(first, run(batch)[0], strict=True):
             _is_a_tie(graph, feed, action, expected)
     return Agreement(count, ties)
 
 
-def _is_a_tie(graph: Graph, feed: dict[str, Any], action: Any, expected: Any) -> bool:
+def _is_a_tie(graph: Graph, feed: Feed, action: Any, expected: Any) -> bool:
     """False if they agree. They may differ only if rounding can bring either about."""
     if _agree(graph, action, expected):
         return False
@@ -96,7 +98,7 @@ def _agree(graph: Graph, action: Any, expected: Any) -> bool:
 
 
 @torch.no_grad()
-def _with_other_rounding(graph: Graph, feed: dict[str, Any]) -> Any:
+def _with_other_rounding(graph: Graph, feed: Feed) -> Any:
     """The action, with each weight changed in its last digits."""
     weights = [part for _, part in walk(graph.agent, "", {}) if isinstance(part, nn.Parameter)]
     before = [weight.clone() for weight in weights]

@@ -10,6 +10,7 @@ from rlexp.algos.base.policy import Carry, Policy, decide
 from rlexp.envs.parts import Flattened, Numbers
 from rlexp.training.saved_policy import SavedPolicy
 
+Feed = dict[str, np.ndarray]  # the inputs, by name
 _TAKEN = ("mask", "carry", "action", "next_carry")
 _FRAMES, _HAS_BEGUN = " frames", " has begun"  # no name of a user's has a space
 
@@ -60,7 +61,7 @@ class Graph(nn.Module):
             start[_HAS_BEGUN] = torch.tensor(False)
         return start
 
-    def feed(self, obs: Any, mask: np.ndarray | None, carry: np.ndarray | None) -> dict[str, Any]:
+    def feed(self, obs: Any, mask: np.ndarray | None, carry: np.ndarray | None) -> Feed:
         """The inputs for one observation. With no `carry`, it is the first of an episode."""
         read = zip(self.observations.parts, self.observations.read(obs), strict=True)
         rows = {input_name(part): np.array([array], input_dtype(part)) for part, array in read}

@@ -5,16 +5,18 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stderr
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from rlexp.core.output import prints_to_stderr
 from rlexp.core.randomness import globals_restored, seed_globals
 from rlexp.errors import UserError, require_extra
 from rlexp.export.check import Agreement, check, play
-from rlexp.export.graph import Graph
+from rlexp.export.graph import Feed, Graph
 from rlexp.runs.disk import write_atomically
 from rlexp.training.saved_policy import SavedPolicy
 
@@ -35,8 +37,6 @@ class Exported(NamedTuple):
 def export(policy: SavedPolicy, path: Path) -> Exported:
     for module in ("onnx", "onnxscript", "onnxruntime"):
         require_extra(module, "onnx")
-    import onnxruntime
-
     if not path.parent.is_dir() or path.is_dir():
         raise UserError(f"Can't write {path}: give a file's name, in a folder that exists.")
     with globals_restored():
@@ -44,23 +44,46 @@ def export(policy: SavedPolicy, path: Path) -> Exported:
         graph = Graph(policy)
         with closing(play(policy)) as steps:  # type: ignore[type-var]
             seen = next(steps)
-            row = [*map(torch.from_numpy, graph.feed(seen.obs, seen.mask, None).values())]
+            row = graph.feed(seen.obs, seen.mask, None)
         model = _converted(graph, row, _EXAMPLE_ROWS)
-        in_batches = all(i.type.tensor_type.shape.dim[0].dim_param for i in model.graph.input)
-        model = model if in_batches else _converted(graph, row, 1)
-        content = _described(model, policy).SerializeToString()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        with _refusing("onnxruntime can't run this policy"):
-            session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        agreement = check(session, graph, policy, in_batches)
-    write_atomically(path, content)
+        if not (in_batches := _takes_any_rows(_session(model), row)):
+            model = _converted(graph, row, 1)
+        session = _session(_described(model, policy))
+        agreement = check(partial(_run, session), graph, policy, in_batches)
+    write_atomically(path, model.SerializeToString())
     inputs, outputs = map(_signature, (session.get_inputs(), session.get_outputs()))
     return Exported(path, policy.step, inputs, outputs, in_batches, agreement)
 
 
-def _converted(graph: Graph, row: list[torch.Tensor], rows: int) -> Any:
-    example = tuple(torch.cat([tensor] * rows) for tensor in row)
+def _session(model: Any) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    with _refusing("onnxruntime can't load this policy"):
+        content = model.SerializeToString()
+        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+
+def _run(session: Any, feed: Feed) -> list[np.ndarray]:
+    with _refusing("onnxruntime can't run this policy"):
+        return session.run(None, feed)
+
+
+def _repeated(row: Feed, rows: int) -> Feed:
+    return {name: array.repeat(rows, 0) for name, array in row.items()}
+
+
+def _takes_any_rows(session: Any, row: Feed) -> bool:
+    """A user's `len(obs)` is exported as a constant."""
+    try:
+        return all(len(_run(session, _repeated(row, rows))[0]) == rows for rows in (1, 2))
+    except UserError:
+        return False
+
+
+def _converted(graph: Graph, row: Feed, rows: int) -> Any:
+    example = tuple(map(torch.from_numpy, _repeated(row, rows).values()))
     any_rows = tuple({0: torch.export.Dim.AUTO} for _ in example)
     with _refusing("torch can't export this policy"), _quietly(), torch.no_grad():
         traced = torch.export.export(

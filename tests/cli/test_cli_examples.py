@@ -26,7 +26,7 @@ def cli(cli):
 def test_the_docs_show_each_example_whole():
     pages = "".join(
         (REPO / f"docs/{n}.md").read_text(encoding="utf-8")
-        for n in ("extending", "algorithms/variants", "tuning", "tensor-envs")
+        for n in ("battery", "extending", "algorithms/variants", "tuning", "tensor-envs")
     )
     for path in [*EXAMPLES.glob("*.py"), *EXAMPLES.glob("conf/*/*.yaml")]:
         assert path.read_text(encoding="utf-8") in pages, path.name
