@@ -1,5 +1,6 @@
 """A method's search space: the ranges in conf/search and the user's, each of them tried out."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ _CHOSEN_NOT_TUNED = (
     "env.id",
 )
 _MOST_CHOICES = 100
+_HYDRAS_LOG = re.compile(r"^tag\(\s*log\s*,\s*interval(\(.*\))\s*\)$")  # as its sweepers write it
 
 Space = dict[str, Range]
 
@@ -109,7 +111,8 @@ class Spaces:
                 self.refusals.get(key, {})[name] = why
         ours: Any = next(kind for kind in agent.Settings.__mro__ if not is_users(kind))
         own = [f"algo.{f}" for f in agent.Settings.model_fields if f not in ours.model_fields]
-        if left := [key for key in own if key not in (*space, *fixed, *self.asked, *offered)]:
+        numbers = {key for key, value in dotted(envs[0].config) if is_number(value)}
+        if left := sorted(numbers.intersection(own) - {*space, *fixed, *self.asked, *offered}):
             example = f'"search.{left[0]}=log(LOW,HIGH)"'
             _note(f"no range covers {name}'s own {', '.join(left)}. To give one, add {example}.")
         return space
@@ -151,7 +154,9 @@ class Spaces:
                 + (f"Did you mean search.algo.{key}?" if hint else "All trials share the rest.")
             )
         try:
-            return Range.between_ends(str(text)) or Range.among(self._choices(key, text))
+            return Range.between_ends(_HYDRAS_LOG.sub(r"log\1", str(text))) or Range.among(
+                self._choices(key, text)
+            )
         except ValueError as error:
             raise UserError(f"search.{key}={written(text)} won't do: {error}.") from None
 

@@ -21,6 +21,7 @@ from cli.harness import (
     wait_until,
 )
 
+import rlexp
 from rlexp.core.machine import usable_cores
 
 pytestmark = pytest.mark.posix("submitit and SLURM work by signals")
@@ -95,3 +96,14 @@ def test_a_slurm_job_on_images_uses_the_cores_that_it_was_given(cli, slurm):
     for cores in (1, 2):
         cli(f"{line} hydra.launcher.cpus_per_task={cores} hydra.sweep.dir={cores}")
         assert config(f"{cores}/run")["device"]["threads"] == min(cores, usable_cores())
+
+
+@pytest.mark.slow
+def test_slurm_finds_the_same_winner_for_a_class_from_a_cell(cli, slurm, monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", cells := type(sys)("__main__"))
+    exec("from rlexp.algos import DQN\nclass Mine(DQN): ...", vars(cells))
+    asked = {"experiment": "smoke", "algo": cells.Mine, "trials": 2, "tune.seeds": [1, 2]}
+    asked |= {"seed": [0, 1], "tune.presets": False}
+    here, there = rlexp.tune(asked), rlexp.tune(asked | {"hydra/launcher": "submitit_slurm"})
+    assert here.trials.equals(there.trials) and list(there.path.glob(".submitit/*"))
+    assert_same_run(here[1].path, there[1].path)

@@ -15,7 +15,6 @@ from cli.harness import (
     TRUST,
     assert_same_run,
     config,
-    info,
     interrupt,
     jobs,
     started,
@@ -24,7 +23,6 @@ from cli.harness import (
 
 import rlexp
 from rlexp.launch.searching import Searcher
-from rlexp.search import race
 from rlexp.search.record import FIRST_SEED, Search
 
 TUNE = "tune experiment=smoke steps=200 seed=0,1 network.hidden=[8]"
@@ -159,16 +157,28 @@ def test_every_algorithm_has_a_space(planned):
 
 
 def test_a_space_is_inherited_and_can_be_changed(planned):
-    Path("conf/experiment/e.yaml").write_text("search: {algo.tau: [0.5, 1], algo: {n_step: null}}")
+    Path("conf/experiment/e.yaml").write_text(
+        "search: {algo.batch_size: [8, 16], algo: {n_step: null}}"
+    )
     typed = "algo.gamma=0.9 search.algo.lr=0.3,0.1 ~search.algo.epsilon"
     typed += " search.algo.prioritised=true,false search.algo.priority_exponent=uniform(0,1)"
+    typed += " search.algo.tau=tag(log,interval(0.1,1))"
     spaces, _ = planned(f"algo=dqn,mellow experiment=e {typed}")
+    assert str(spaces["dqn"]["algo.tau"]) == "log(0.1,1)"
     assert spaces["mellow"].keys() - spaces["dqn"].keys() == {"algo.omega"}
     space = spaces["mellow"]
     assert not {"algo.gamma", "algo.epsilon", "algo.n_step"} & space.keys()
-    assert {"algo.target_every", "algo.tau", "algo.epsilon_decay_steps"} < space.keys()
+    assert {"algo.target_every", "algo.batch_size", "algo.epsilon_decay_steps"} < space.keys()
     assert space["algo.lr"].values == [0.1, 0.3] and space["algo.priority_exponent"].walls == [0, 1]
     assert "no range covers maxmin's own" in planned("algo=maxmin")[1]
+
+
+def test_an_experiments_cases_are_methods(planned):
+    cases = '["algo=dqn label=plain", "algo=dqn algo.n_step=3 label=../three"]'
+    Path("conf/experiment/e.yaml").write_text(f"cases: {cases}")
+    spaces, _ = planned("experiment=e seed=0,1")
+    assert spaces["plain"].keys() - spaces["../three"].keys() == {"algo.n_step"}
+    assert {path.name for path in Path("s/.trials").iterdir()} == {"plain", "_three"}
 
 
 REFUSALS = {
@@ -202,15 +212,3 @@ def test_a_bad_search_is_refused_before_it_trains(cli, typed):
 
 def test_train_points_to_tune(cli):
     assert "It is for `rlexp tune`" in cli("train -m search.algo.lr=log(1,2)", expect=2).err
-
-
-@pytest.mark.slow
-@pytest.mark.posix("submitit works by signals")
-def test_a_cluster_finds_the_same_winner(cli):
-    cli(f"{TINY} tune.seeds=1,2 hydra.sweep.dir=here")
-    cli(f"{TINY} tune.seeds=1,2 hydra.sweep.dir=there hydra/launcher=submitit_local")
-    assert methods("there") == methods("here")
-    assert race.ranking(methods("there")[0])[0].seeds == 2
-    assert [info(f"there/{name}")["final"] for name in jobs("here")] == [
-        info(f"here/{name}")["final"] for name in jobs("here")
-    ]
