@@ -102,11 +102,10 @@ class Simulation:
         for name, part in parts.items():
             kept = self.state[name]
             loses_digits = torch.promote_types(part.dtype, kept.dtype) != kept.dtype
-            both_float = part.is_floating_point() and kept.is_floating_point()
-            if part.shape != kept.shape or (loses_digits and not both_float):
+            if part.shape != kept.shape or loses_digits:
                 raise ValueError(
                     f"{name!r} is {_brief(kept)} from reset, but {_brief(part)} from {method}. "
-                    "Give it one shape and one dtype"
+                    "Give it one shape and one dtype, as with .float() or .double()"
                 )
         return parts
 

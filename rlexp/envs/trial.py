@@ -68,7 +68,7 @@ def try_out(settings: EnvSettings, with_a_second_copy: bool) -> Findings:
             trial.rewinds_when_seeded(),
             trial.notes,
             trial.has_masks,
-            keeps_to_itself and _shared_by_copies(env) == shared,
+            keeps_to_itself and trial.copies_agree and _shared_by_copies(env) == shared,
         )
 
 
@@ -153,6 +153,7 @@ class _Trial:
         self.actions = Actions(env.action_space, None)
         self.actions.integer = np.int64
         self.steps, self.played, self.ended = _MOST_STEPS, 0, 0
+        self.copies_agree = True
         self.seconds: list[float] = []
         self.has_masks = self.lacks_masks = self.has_more_digits = False
         self.notes = [f"{name} is text, and is left out." for name in self.observations.left_out]
@@ -243,7 +244,7 @@ class _Trial:
             seed_globals(0)
             second = make_env(self.settings)
             copies.callback(_close_quietly, second)
-            copies_agree = _same(alone, self.play(env=second))
+            self.copies_agree = _same(alone, self.play(env=second))
             others = self.episodes(second, seed=1_000)
             in_company = self.play(lambda: next(others, None))
         except Exception as error:
@@ -251,7 +252,7 @@ class _Trial:
         # One that changes from episode to episode by itself differs once more when alone again.
         if repeats_itself and not _same(alone, in_company) and _same(alone, self.play()):
             return "stepping one copy changes another"
-        if not copies_agree:
+        if not self.copies_agree:
             self.notes.append(
                 f"two new copies of {self.settings.id} play differently with the same seed, so "
                 "runs won't repeat. Start reset with `super().reset(seed=seed)`, and draw only "

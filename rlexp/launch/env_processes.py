@@ -17,7 +17,7 @@ def _obstacle(env: EnvSettings, findings: Findings) -> str | None:
     if env.num_envs == 1:
         return "env.num_envs is 1"
     if not findings.keeps_to_itself:
-        return f"{env.id} draws from a global generator, or changes something that its copies share"
+        return f"{env.id} has a generator or some other state that its copies share"
     names = [env.id, *(wrapper.name for wrapper in env.wrappers)]
     needs_this_process = any(name.startswith("__main__:") for name in names)
     if sys.platform != "linux" and (needs_this_process or not (":" in env.id or is_stock(env))):

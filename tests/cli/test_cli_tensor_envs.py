@@ -88,6 +88,10 @@ def test_numpys_draws_are_never_frozen_into_native_code(cli):
         ("Swapped", "The order is: state, reward, terminated"),
         ("Counts", "changes self.episodes"),
         ("KeepsATensor", "changes self.total"),
+        ("Clock", "changes self.time"),
+        ("MixedAtTheEnd", "depends on the others"),
+        ("Rounded", "but float64"),
+        ("Seeded", "it seeds torch"),
         ("Countdwn", "Did you mean Countdown?"),
     ],
 )

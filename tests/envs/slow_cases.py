@@ -1,5 +1,6 @@
 """Envs for the tests of stepping in parallel."""
 
+import functools
 import os
 import time
 
@@ -54,6 +55,17 @@ class DrawsFromNumPy(Levels):
     def step(self, action):
         obs, reward, *rest = super().step(action)
         return obs, reward + np.random.rand(), *rest  # noqa: NPY002
+
+
+@functools.cache
+def _simulator():
+    return np.random.default_rng(0)
+
+
+class SharesASimulator(Levels):
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward + _simulator().random(), *rest
 
 
 class CountsInItsClass(Levels):

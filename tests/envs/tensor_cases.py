@@ -103,6 +103,39 @@ class KeepsATensor(Countdown):
         return super().step(state, action)
 
 
+class Clock(Drift):
+    def reset(self, count):
+        self.time = 0
+        return super().reset(count)
+
+    def step(self, state, action):
+        self.time += 1
+        return state, float(self.time), False
+
+
+class MixedAtTheEnd(Drift):
+    def reset(self, count):
+        return {"place": torch.zeros(count, 1), "time": torch.zeros(count)}
+
+    def step(self, state, action):
+        state = {"place": state["place"] + action, "time": state["time"] + 1}
+        return state, torch.where(state["time"] == 10, state["place"].sum(), 0), False
+
+    def observe(self, state):
+        return state["place"]
+
+
+class Rounded(Drift):
+    def step(self, state, action):
+        return state.double() + 1e-9, 1.0, False
+
+
+class Seeded(Drift):
+    def reset(self, count):
+        torch.manual_seed(3)
+        return super().reset(count)
+
+
 class Later(TensorEnv):
     """Goes wrong in its 300th step, which the trial doesn't reach."""
 

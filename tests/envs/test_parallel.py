@@ -60,7 +60,7 @@ def test_a_slow_env_gets_a_process_for_each_copy():
     assert processes_for("Sleeps") == 3
 
 
-@pytest.mark.parametrize("name", ["DrawsFromNumPy", "CountsInItsClass"])
+@pytest.mark.parametrize("name", ["DrawsFromNumPy", "SharesASimulator", "CountsInItsClass"])
 def test_only_envs_that_keep_to_themselves_may_be_parted(name):
     assert processes_for("Levels", 2) == 2
     with pytest.raises(UserError, match="has to be 1"):
