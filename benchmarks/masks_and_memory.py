@@ -7,14 +7,23 @@ Both sides have the same networks, rollouts, minibatches and epochs. Neither eva
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from peers import HERE, SCRIPTS, cpu_name, peer_python, print_table, repeat, rlexp_command, time_run
+from peers import (
+    CORES,
+    HERE,
+    SCRIPTS,
+    cpu_name,
+    peer_python,
+    print_table,
+    repeat,
+    rlexp_command,
+    time_run,
+)
 
 EXAMPLES = HERE.parent / "examples"
 SHARED = {
@@ -43,7 +52,8 @@ def compare(name: str, python: str, repeats: int, prices: str) -> list[str]:
     )
     ours = rlexp_command(settings | OURS | {"steps": OURS_LONGER * settings["steps"]})
     theirs = [python, str(SCRIPTS / "run_sb3_contrib.py"), json.dumps(settings)]
-    jobs = {"rlexp": partial(time_run, ours), "sb3-contrib": partial(time_run, theirs)}
+    commands = {"rlexp": ours, "sb3-contrib": theirs}
+    jobs = {tool: partial(time_run, command, CORES[-1:]) for tool, command in commands.items()}
     us, them = (median(t.loop_us for t in runs) for runs in repeat(jobs, repeats).values())
     return [name, f"{us:,.0f}", f"{them:,.0f}", f"{them / us:.1f}x"]
 
@@ -55,7 +65,6 @@ if __name__ == "__main__":
     parser.add_argument("--python", help="one that has sb3-contrib; by default it is installed")
     args = parser.parse_args()
     python = args.python or str(peer_python("sb3"))
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(EXAMPLES), str(HERE.parent)])
     with TemporaryDirectory() as data:
         subprocess.run([sys.executable, EXAMPLES / "battery.py"], cwd=data, check=True)
         rows = [compare(name, python, args.repeats, f"{data}/train.csv") for name in args.workloads]
