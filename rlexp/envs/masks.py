@@ -1,6 +1,6 @@
 """Finds the action mask that an env offers, in any of the three usual places."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -17,21 +17,27 @@ ONLY_AT_TIMES = (
 )
 
 
-def offered(env: gym.Env, obs: Any, info: dict) -> dict[str, Callable[[], Any]]:
-    """Each place that has a mask now, and how to get it from there."""
-    found: dict[str, Callable[[], Any]] = {}
+def _offers(env: gym.Env, obs: Any, info: dict) -> Iterator[tuple[str, Any]]:
     for label, holder in (("info", info), ("obs", obs)):
-        for name in _NAMES:
-            if isinstance(holder, Mapping) and name in holder:
-                found[f'{label}["{name}"]'] = lambda mask=holder[name]: mask  # type: ignore[misc]
+        if type(holder) is dict or isinstance(holder, Mapping):
+            for name in _NAMES:
+                if name in holder:
+                    yield f'{label}["{name}"]', holder[name]
     if env.has_wrapper_attr("action_masks"):
         method = env.get_wrapper_attr("action_masks")
-        found["action_masks()"] = method if callable(method) else lambda: method
-    return found
+        yield "action_masks()", method() if callable(method) else method
+
+
+def offered(env: gym.Env, obs: Any, info: dict) -> dict[str, Any]:
+    """Each place that has a mask now, and that mask."""
+    return dict(_offers(env, obs, info))
 
 
 def as_flags(mask: Any, choices: tuple[int, ...], place: str) -> np.ndarray:
     """One flag for each option of each dimension of the action."""
+    is_in_bytes = type(mask) is np.ndarray and mask.dtype.char in "?bB"
+    if is_in_bytes and mask.shape == (sum(choices),) and not mask.tobytes().strip(b"\0\1"):
+        return mask.astype(bool)  # the usual case, quickly
     is_by_dimension = isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0])
     flat = np.concatenate([np.ravel(part) for part in mask]) if is_by_dimension else np.ravel(mask)
     fits = len(flat) == sum(choices) and flat.dtype.kind in "biuf"
@@ -50,8 +56,8 @@ def as_flags(mask: Any, choices: tuple[int, ...], place: str) -> np.ndarray:
 def read_mask(
     env: gym.Env, obs: Any, info: dict, choices: tuple[int, ...], has_ended: bool = False
 ) -> np.ndarray:
-    for place, get in offered(env, obs, info).items():
-        return as_flags(get(), choices, place)
+    for place, mask in _offers(env, obs, info):
+        return as_flags(mask, choices, place)
     if not has_ended:
         raise ValueError(ONLY_AT_TIMES)
     return np.ones(sum(choices), bool)
@@ -78,7 +84,7 @@ def given_mask(obs: Any, mask: Any, choices: tuple[int, ...]) -> np.ndarray:
 
 
 def require_agreement(env: gym.Env, obs: Any, info: dict, choices: tuple[int, ...]) -> None:
-    masks = {at: as_flags(get(), choices, at) for at, get in offered(env, obs, info).items()}
+    masks = {at: as_flags(mask, choices, at) for at, mask in offered(env, obs, info).items()}
     if len({mask.tobytes() for mask in masks.values()}) > 1:
         raise ValueError(f"its action masks differ: {' and '.join(masks)}. Keep one of them")
 
