@@ -26,6 +26,7 @@ class Spec:
     frame_stack: int = 1
     max_episode_steps: int | None = None
     flags: tuple[bool, ...] = ()  # for each feature of a vector: whether it is only ever 0 or 1
+    one_hot: bool = False  # whether an observation is just one of some states
     pictures: tuple[Picture, ...] = ()  # the images that lie within a vector
     masked: bool = False  # whether steps have a `mask`: a flag for each of `sum(choices)` options
 

@@ -53,6 +53,7 @@ class Envs(ABC):
             frame_stack=settings.frame_stack,
             max_episode_steps=limit,
             flags=tuple(self.observations.flags) * settings.frame_stack,
+            one_hot=self.observations.is_one_hot and settings.frame_stack == 1,
             pictures=tuple(self.observations.pictures),
             masked=settings.masks and bool(self.actions.choices),
         )

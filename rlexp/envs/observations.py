@@ -66,6 +66,7 @@ class Observations:
             raise UserError(f"env.origin needs one number for each of {self.shape} features.")
         self.origin = torch.tensor(origin, dtype=torch.float64)
         self.hidden = hidden_features(self.parts, hide) if hide else None
+        self.is_one_hot = isinstance(space, spaces.Discrete) and not (hide or any(origin))
 
     def _set_up_vector(self, space: spaces.Space) -> None:
         for keys, leaf in leaves(space):

@@ -16,10 +16,21 @@ _REST_WIDTH = 64
 
 
 class MLP(nn.Sequential):
+    takes_one_hot = False  # then the first product only picks a column of the weights
+
     def __init__(self, shape: Sequence[int], hidden: Sequence[int], activation: Activation) -> None:
         super().__init__(nn.Flatten())
         for inputs, outputs in pairwise([prod(shape), *hidden]):
             self.extend([nn.Linear(inputs, outputs), activation()])
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.takes_one_hot:
+            return super().forward(x)
+        _, first, *others = self
+        x = first.weight.t()[x.argmax(1)] + first.bias  # type: ignore[operator]
+        for layer in others:
+            x = layer(x)
+        return x
 
 
 class ConvNet(nn.Sequential):

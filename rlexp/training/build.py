@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from rlexp.algos.base.agent import Agent, Context
+from rlexp.algos.base.lookup import look_up_states
 from rlexp.algos.base.mask_checks import check_masks
 from rlexp.algos.base.memory import connect_memories
 from rlexp.algos.base.parts import with_parts
@@ -55,6 +56,7 @@ def build_agent(config: RunConfig, spec: Spec, plays: EnvSettings | None = None)
         agent = with_parts(agent_class, config.algo)(config.algo, context)
         connect_memories(agent)
     check_masks(agent)
+    look_up_states(agent, spec.one_hot and not is_users(agent_class))
     has_users_python = not all(is_stock(env) or is_users_tensor_env(env) for env in envs)
     agent.executor.interleaved = has_users_python or runs_between_replays(agent)
     agent.executor.exposed = has_users_python or exposes_tensors(agent)

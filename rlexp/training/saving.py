@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from rlexp.algos.base.agent import Agent
+from rlexp.algos.base.lookup import look_up_states
 from rlexp.core.descriptions import describe, make
 from rlexp.core.holdings import only_learns
 from rlexp.core.shared import users_functions
@@ -48,6 +49,8 @@ def open_checkpoint(run: Path, agent: Agent) -> Checkpoint | None:
     if not Checkpoint.exists(run / "checkpoint"):
         return None
     format_1.upgrade(saved := Checkpoint(run / "checkpoint"), agent)
+    if not saved.small.get("agent.normalise.exempt", torch.tensor(True)).all():
+        look_up_states(agent, False)  # a run that began in format 1 normalises them
     return saved
 
 
