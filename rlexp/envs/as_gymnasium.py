@@ -1,5 +1,6 @@
 """One copy of a tensor env, as a Gymnasium env: for wrappers, videos and other libraries."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from rlexp.core.randomness import globals_restored, seed_globals
 from rlexp.envs.simulation import Simulation
 from rlexp.envs.tensor_env import TensorEnv
+from rlexp.errors import UserError
 
 
 def construct(kind: type[TensorEnv], **kwargs: Any) -> TensorEnv:
@@ -20,8 +22,19 @@ def construct(kind: type[TensorEnv], **kwargs: Any) -> TensorEnv:
         return kind(**kwargs)
 
 
+def _check_methods(kind: type[TensorEnv]) -> None:
+    """For habits that come from Gymnasium."""
+    for name, wanted in (("reset", ["self", "count"]), ("step", ["self", "state", "action"])):
+        parameters = inspect.signature(getattr(kind, name)).parameters
+        if len(parameters) < len(wanted) or "seed" in parameters:
+            raise UserError(f"{kind.__name__} has to define {name}({', '.join(wanted)}).")
+    if hasattr(kind, "action_mask") and kind.action_masks is TensorEnv.action_masks:
+        raise UserError(f"{kind.__name__}.action_mask would be ignored. Name it action_masks.")
+
+
 class AsGymnasium(gym.Env):
     def __init__(self, kind: type[TensorEnv], render_mode: str | None = None, **kwargs: Any):
+        _check_methods(kind)
         self.original, self.render_mode = construct(kind, **kwargs), render_mode
         for name in ("observation_space", "action_space"):
             if hasattr(self.original, name):  # the trial reports one that is missing

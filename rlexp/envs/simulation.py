@@ -44,6 +44,8 @@ class Simulation:
             result = self.env.step(self.given(), action)
         if not (isinstance(result, tuple | list) and len(result) in (3, 4)):
             raise ValueError("step has to return the next state, the reward and terminated")
+        if isinstance(result[-1], dict):
+            raise ValueError("step returns no info. Return the state, the reward and terminated")
         following, reward, terminated, truncated, *_ = (*result, False)
         for name, part in self._like_state(following, "step").items():
             self.state[name].copy_(part)
@@ -67,9 +69,10 @@ class Simulation:
         wanted = (self.count, *shape)
         is_tensor = isinstance(value, Tensor) and value.shape[:1] == (self.count,)
         if not is_tensor or _squeezed(value.shape) != _squeezed(wanted):
+            is_reduced = isinstance(value, Tensor) and not value.ndim
             raise ValueError(
-                f"{name} has to be a tensor of shape {wanted} for {self.count} envs, and "
-                f"{_brief(value)} came"
+                f"{name} has to be a tensor of shape {wanted}, with a row for each env, and "
+                f"{_brief(value)} came" + ". Reduce over dim=1, as in x.sum(1)" * is_reduced
             )
         return value.reshape(wanted)
 

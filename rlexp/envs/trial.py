@@ -22,7 +22,7 @@ from rlexp.envs.checks import check_reset, check_step, where_defined, where_rais
 from rlexp.envs.make import is_stock, layers, make_env, time_limit
 from rlexp.envs.memory import Memory
 from rlexp.envs.observations import Observations
-from rlexp.envs.registry import is_taxi
+from rlexp.envs.registry import is_taxi, tensor_class
 from rlexp.envs.settings import EnvSettings
 from rlexp.envs.tensor_trial import try_a_batch
 from rlexp.errors import UserError
@@ -32,6 +32,10 @@ _FAR = 1e3  # so many times its spread, or 1: float32 then keeps four digits of 
 _OUR_OWN = {
     gym.wrappers.NormalizeObservation: "algo.normalise_observations",
     gym.wrappers.NormalizeReward: "algo.normalise_rewards",
+}
+_FOR_TENSOR_ENVS = {
+    "Boolean value of Tensor": "Each env needs its own choice: use torch.where in place of `if`",
+    "np_random": "Draw with torch.rand and its kin",
 }
 
 
@@ -110,6 +114,8 @@ def _refusing(settings: EnvSettings, env: gym.Env | None, method: str) -> Iterat
         cause = f"{type(error).__name__}: {error}".removesuffix(": ") if raised_at else str(error)
         if method == "__init__" and "required" in cause and "argument" in cause:
             cause = f"{cause.partition(' was raised')[0]}. Give it as env.kwargs.NAME=VALUE"
+        for sign, advice in _FOR_TENSOR_ENVS.items() if tensor_class(settings.id) else ():
+            cause = f"{cause.rstrip('.')}. {advice}" if sign in cause else cause
         raise UserError(
             f"{settings.id} fails in {method}{f' ({place})' if place else ''}: {cause.rstrip('.')}."
         ) from None

@@ -92,6 +92,9 @@ def test_numpys_draws_are_never_frozen_into_native_code(cli):
         ("MixedAtTheEnd", "depends on the others"),
         ("Rounded", "but float64"),
         ("Seeded", "it seeds torch"),
+        ("Singular", "Name it action_masks"),
+        ("Branches", "use torch.where"),
+        ("LikeGymnasium", "step(self, state, action)"),
         ("Countdwn", "Did you mean Countdown?"),
     ],
 )

@@ -136,6 +136,21 @@ class Seeded(Drift):
         return super().reset(count)
 
 
+class Singular(Countdown):
+    def action_mask(self, state):
+        return torch.tensor([True, False]).expand(len(state), 2)
+
+
+class Branches(Countdown):
+    def step(self, state, action):
+        return state - 1, 1.0 if action else 0.0, state == 1
+
+
+class LikeGymnasium(Countdown):
+    def step(self, action):
+        return 0, 0.0, False, False, {}
+
+
 class Later(TensorEnv):
     """Goes wrong in its 300th step, which the trial doesn't reach."""
 
