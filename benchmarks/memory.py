@@ -56,5 +56,5 @@ if __name__ == "__main__":
     print(f"| task | {' | '.join(args.networks)} |\n|---|{'--:|' * len(args.networks)}")
     for task in args.tasks:
         scores = [[score(task, net, seed) for seed in range(args.seeds)] for net in args.networks]
-        cells = (f"{trim_mean(s, 0.25):.3g} (worst {min(s):.3g})" for s in scores)
+        cells = (f"{trim_mean(s, 0.25):.4g} (worst {min(s):.4g})" for s in scores)
         print(f"| {task} | {' | '.join(cells)} |", flush=True)
