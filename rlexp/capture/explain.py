@@ -7,6 +7,7 @@ from collections import Counter
 
 from rlexp.capture.codegen.fusion import Kernel, fuse
 from rlexp.capture.ir import Op, Ref
+from rlexp.capture.llvm import host
 from rlexp.capture.lowering import lower
 from rlexp.capture.native import Program
 
@@ -14,7 +15,7 @@ from rlexp.capture.native import Program
 def explain(name: str, program: Program) -> None:
     if (level := os.environ.get("RLEXP_EXPLAIN", "0")) in ("", "0"):
         return
-    ops, kernels = program.recording.ops, fuse(lower(program.recording))
+    ops, kernels = program.recording.ops, fuse(lower(program.recording, host().skips_zeros))
     counts = Counter(op.name for op in ops).most_common()
     lines = [f"{name}: {len(ops)} ops in {len(kernels)} kernels, {_time(program):.1f} us a call"]
     lines.append("  ops: " + ", ".join(f"{op} x{count}" for op, count in counts))
@@ -43,5 +44,5 @@ def _op(op: Op) -> str:
 def _kernel(kernel: Kernel) -> str:
     kind = "reduction" if kernel.reduced else "map"
     if kernel.product:
-        kind = f"product over {_shape(kernel.product.depth)}"
+        kind = f"{'sparse ' * kernel.product.sparse}product over {_shape(kernel.product.depth)}"
     return f"{kind}, {_shape(kernel.sizes)}, {len(kernel.statements)} fused"

@@ -158,12 +158,16 @@ def checked(value: Expr, valid: Expr, otherwise: int) -> Expr:
     return where(Expr("require", torch.bool, (valid,)), value, otherwise)
 
 
+SPARSE_STRIP = 64  # columns that a sparse product works on at once
+
+
 class Product(NamedTuple):
     """Σ left * right over the `depth` axes, which follow the statement's own in both Refs."""
 
     left: Ref
     right: Ref
     depth: tuple[int, ...]
+    sparse: bool = False  # `left` is a matrix with many zeros, and each of its rows lies together
 
 
 class Access(NamedTuple):
@@ -236,9 +240,11 @@ class Statement:
 class Graph:
     """Collects statements."""
 
-    def __init__(self, numbers: Iterator[int]) -> None:
+    def __init__(self, numbers: Iterator[int], skips_zeros: bool) -> None:
         self.statements: list[Statement] = []
         self.numbers = numbers  # for new buffers
+        self.skips_zeros = skips_zeros  # whether products may be sparse
+        self.rectified: set[Buffer] = set()  # the results of ReLUs, and their gradients
 
     def temporary(self, shape: Sequence[int], dtype: torch.dtype) -> Ref:
         return contiguous(Buffer(next(self.numbers), dtype, prod(shape), external=False), shape)

@@ -12,7 +12,7 @@ from capture.replaying import check, with_gradients
 from rlexp.capture import native
 from rlexp.capture.codegen import module
 from rlexp.capture.codegen.handover import write_handover
-from rlexp.capture.lowering import LOWERINGS
+from rlexp.capture.lowering import LOWERINGS, lower
 from rlexp.capture.lowering.composites import COMPOSITES
 from rlexp.capture.lowering.pointwise import COMPARISONS, POINTWISE
 from rlexp.capture.native import Program
@@ -204,6 +204,21 @@ def test_narrow_products_match_eager(shape):
     m, k, n = shape
     inputs = torch.randn(3, m, k), torch.randn(3, n, k), torch.randn(n)
     check(lambda x, w, b: (x @ w.mT + b).relu(), *inputs, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "sparse"), [((32, 64, 64), 3), ((300, 129, 120), 1), ((65, 250, 257), 2)]
+)
+def test_products_that_skip_zeros_match_eager(shape, sparse, monkeypatch):
+    monkeypatch.setattr(module.CPU, "lanes", 8)
+    monkeypatch.setattr(native, "_compiler_digest", lambda: "8 lanes")
+    torch.manual_seed(0)
+    m, k, n = shape
+    inputs = torch.randn(m, k), torch.randn(n, k), torch.randn(n)
+    inputs[0][1:3] = torch.tensor([[-1.0], [1.0]])  # rows of only zeros, and of none
+    layer = with_gradients(lambda x, w, b: F.linear(x.relu(), w, b).relu())
+    statements = lower(check(layer, *inputs, atol=3e-4), skips_zeros=True)
+    assert sum(s.product.sparse for s in statements if s.product) == sparse
 
 
 def test_batched_products_and_second_derivatives_match_eager():

@@ -35,6 +35,7 @@ def _sharing_everything(monkeypatch):
 def network(x, filters, weights):
     hidden = F.conv2d(x, filters, padding=1).relu().flatten(1)
     scores = F.linear(F.layer_norm(hidden, hidden.shape[1:]), weights).log_softmax(1)
+    scores = scores + (weights.T.relu()[:600] @ weights[:, :250]).mean()  # it skips zeros
     return scores.cumsum(1).gather(1, scores.argsort(1))
 
 

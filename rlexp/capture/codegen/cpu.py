@@ -55,5 +55,10 @@ class CPU(NamedTuple):
         return 16 if self.triple.startswith("x86") and self.lanes < 16 else 32
 
     @property
+    def skips_zeros(self) -> bool:
+        """Sparse products are laid out for AVX2's registers and caches."""
+        return self.lanes == 8
+
+    @property
     def dialect(self) -> Dialect:
         return _X86 if self.triple.startswith("x86") else _ARM

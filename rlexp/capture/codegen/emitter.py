@@ -132,6 +132,20 @@ class Emitter:
         self.lines += [f"br {more}, label %{label}, label %{label}.end", f"{label}.end:"]
 
     @contextmanager
+    def set_bits(self, place: Value) -> Iterator[Value]:
+        """A loop over the positions of the bits that are set in a variable, from the lowest."""
+        label = f"bits{len(self.lines)}"
+        with self.only_if(self.binary("ne", self.current(place), constant(0))):
+            self.lines += [f"br label %{label}", f"{label}:"]
+            bits = self.current(place)
+            yield self.call("cttz.i64", bits, bits, constant(True, torch.bool))
+            self.assign(
+                place, rest := self.binary("and", bits, self.binary("sub", bits, constant(1)))
+            )
+            more = self.binary("ne", rest, constant(0))
+            self.lines += [f"br {more}, label %{label}, label %{label}.end", f"{label}.end:"]
+
+    @contextmanager
     def only_if(self, condition: Value) -> Iterator[None]:
         label = f"if{len(self.lines)}"
         self.lines += [f"br {condition}, label %{label}, label %{label}.end", f"{label}:"]

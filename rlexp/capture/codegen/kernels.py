@@ -257,7 +257,7 @@ class KernelWriter(Emitter):
         done[id(node)] = value
         return value
 
-    def _locate(self, access: Access, point: Point) -> tuple[str, Value, int]:
+    def locate(self, access: Access, point: Point) -> tuple[str, Value, int]:
         """The pointer, the first lane's position from there, and the stride between lanes."""
         name, base = "", 0
         if access.buffer:
@@ -276,7 +276,7 @@ class KernelWriter(Emitter):
         ]
 
     def read(self, access: Access, point: Point, index: Value | None = None) -> Value:
-        name, first, stride = self._locate(access, point)
+        name, first, stride = self.locate(access, point)
         if not access.buffer:
             steps = self.vector(
                 [constant(lane * stride) for lane in range(point.width)], point.width
@@ -299,7 +299,7 @@ class KernelWriter(Emitter):
     ) -> None:
         if not self.in_memory(access.buffer):
             return
-        name, first, stride = self._locate(access, point)
+        name, first, stride = self.locate(access, point)
         together = stride == 1 and not (index and index.width > 1)
         positions = self._lane_positions(first, stride, 1 if together else point.width, index)
         for lane, position in enumerate(positions):

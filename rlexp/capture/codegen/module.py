@@ -5,6 +5,7 @@ from typing import NamedTuple
 from rlexp.capture.codegen.cpu import CPU
 from rlexp.capture.codegen.fusion import fuse, plan_memory
 from rlexp.capture.codegen.kernels import KernelWriter
+from rlexp.capture.codegen.sparse import SparseWriter
 from rlexp.capture.codegen.tiling import PANEL, ProductWriter
 from rlexp.capture.lowering import lower
 from rlexp.capture.recorder import Recording
@@ -66,10 +67,12 @@ class Layout(NamedTuple):
 def write_module(recording: Recording, cpu: CPU) -> tuple[str, Layout]:
     """`table` holds the address of each external buffer, and then that of the scratch memory.
     The code is the same for any number of threads, and so is each bit of the result."""
-    kernels = fuse(lower(recording))
+    kernels = fuse(lower(recording, cpu.skips_zeros))
     stored = {buffer for kernel in kernels for buffer in kernel.loaded}
     writers = [
-        ProductWriter(kernel, stored, cpu.lanes, cpu.registers)
+        (SparseWriter if kernel.product.sparse else ProductWriter)(
+            kernel, stored, cpu.lanes, cpu.registers
+        )
         if kernel.product
         else KernelWriter(kernel, stored, cpu.lanes)
         for kernel in kernels

@@ -24,7 +24,7 @@ class ProductWriter(KernelWriter):
         super().__init__(kernel, stored, lanes * 4 // self.dtype.itemsize)
 
     def plan_loops(self) -> float:
-        left, right, depth = self.product
+        left, right, depth, _ = self.product
         kept = len(self.sizes)
         operands = [self.kernel.statements[0].access(ref, depth) for ref in (left, right)]
         others = self.memory_accesses()

@@ -21,8 +21,10 @@ _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 DTYPES = (torch.float32, torch.float64, *_INTEGERS, torch.bool)
 
 
-def lower(recording: Recording) -> list[Statement]:
-    graph = Graph(count(1 + max((b.number for b in recording.buffers.values()), default=0)))
+def lower(recording: Recording, skips_zeros: bool = False) -> list[Statement]:
+    graph = Graph(
+        count(1 + max((b.number for b in recording.buffers.values()), default=0)), skips_zeros
+    )
     _lower_all(graph, recording, within=())
     return graph.statements
 
@@ -51,6 +53,8 @@ def _lower_directly(graph: Graph, op: Op) -> None:
     op = op._replace(kwargs={key: value for key, value in op.kwargs.items() if key != "out"})
     if name in POINTWISE or name in COMPARISONS:
         _pointwise(graph, name, op)
+        if name in ("relu", "threshold_backward"):
+            graph.rectified.add(op.out.buffer)
     elif name in LOWERINGS:
         _call(name, LOWERINGS[name], graph, op.out, *op.args, **op.kwargs)
     else:

@@ -5,8 +5,11 @@ from typing import Any
 
 import torch
 
-from rlexp.capture.ir import Expr, Graph, Product, Ref, Unsupported, as_expr, load
+from rlexp.capture.ir import SPARSE_STRIP, Expr, Graph, Product, Ref, Unsupported, as_expr, load
 from rlexp.capture.lowering.table import lowers
+
+_SMALLEST_SPARSE = 32
+_LINE = 16  # numbers in a cache line
 
 
 def _contract(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None) -> None:
@@ -30,8 +33,41 @@ def _contract(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None
     g.store(out, value + bias if bias else value)
 
 
+def _is_worth_skipping_zeros(g: Graph, out: Ref, left: Ref) -> bool:
+    if not (g.skips_zeros and left.buffer in g.rectified and out.dtype == torch.float32):
+        return False
+    wasted = -out.shape[-1] % SPARSE_STRIP / max(out.shape[-1], 1)
+    return (
+        len(out.shape) == 2 and min(*left.shape, out.shape[1]) >= _SMALLEST_SPARSE and wasted < 0.15
+    )
+
+
+def _with_rows_together(g: Graph, x: Ref) -> Ref:
+    if x.strides[1] == 1:
+        return x
+    rows, columns = x.shape
+    # Longer rows, so that they don't compete for cache sets; and a line of each at a time.
+    copy = g.temporary((rows, columns + _LINE), x.dtype).narrow(1, 0, columns)
+    whole = columns - columns % _LINE
+
+    def in_lines(ref: Ref) -> Ref:
+        across, along = ref.strides
+        return ref._replace(
+            shape=(whole // _LINE, rows, _LINE), strides=(_LINE * along, across, along)
+        )
+
+    g.store(in_lines(copy), in_lines(x))
+    g.store(copy.narrow(1, whole, columns - whole), x.narrow(1, whole, columns - whole))
+    return copy
+
+
 @lowers("mm", "bmm")
 def matrix_product(g: Graph, out: Ref, left: Ref, right: Ref, bias: Ref | None = None) -> None:
+    if _is_worth_skipping_zeros(g, out, left):
+        operands = _with_rows_together(g, left).view(0, None, 1), right.view(None, 1, 0)
+        value = Expr("product", out.dtype, data=Product(*operands, left.shape[1:], sparse=True))
+        g.store(out, value + bias if bias else value)
+        return
     batch = range(len(out.shape) - 2)
     _contract(g, out, left.view(*batch, -2, None, -1), right.view(*batch, None, -1, -2), bias)
 
