@@ -111,6 +111,8 @@ class Expr:
         return self ^ (True if self.dtype == torch.bool else -1)
 
     def to(self, dtype: torch.dtype) -> "Expr":
+        if self.dtype.is_floating_point and dtype in (torch.uint8, torch.int8, torch.int16):
+            return self.to(torch.int32).to(dtype)  # so that it wraps round, as in torch
         return self if dtype == self.dtype else Expr("cast", dtype, (self,))
 
     def bits_as(self, dtype: torch.dtype) -> "Expr":

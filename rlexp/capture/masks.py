@@ -55,8 +55,8 @@ class Picks:
         picks = [self.picks[id(x)] for x in (*given, *inside) if id(x) in self.picks]
         if not picks:
             if name == "getitem" and (found := _masked_view(*args)):
-                mask, view = found  # ones are harmless in most arithmetic
-                return self._pick(function, args, kwargs, lambda: _where(mask, view, True), mask)
+                mask, view = found
+                return self._pick(function, args, kwargs, lambda: view, mask)
             return function(*args, **kwargs)
         pick = picks[0]
         if name == "setitem" and args[2] is pick.real and id(args[0]) not in self.picks:
@@ -93,5 +93,6 @@ class Picks:
     def _pick(self, function: Any, args: Any, kwargs: Any, whole: Any, mask: Tensor) -> Tensor:
         with _disable_current_modes():
             real = function(*args, **kwargs)
-        self.picks[id(real)] = _Pick(real, whole(), mask, mask._version)
+        # The other rows become ones after every op, or an infinity there would spoil gradients.
+        self.picks[id(real)] = _Pick(real, _where(mask, whole(), True), mask, mask._version)
         return real

@@ -1,7 +1,5 @@
 """Runs a function in eager torch, noting each ATen op and how to undo what it wrote."""
 
-import sys
-import traceback
 from collections.abc import Callable, Iterator
 from itertools import count, pairwise
 from typing import Any
@@ -9,24 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from rlexp.capture.arguments import map_tensors
 from rlexp.capture.constants import with_numbers_as_data
 from rlexp.capture.dispatcher import as_shorthand, written_by
 from rlexp.capture.draws import DEFAULT, in_plain_ops
+from rlexp.capture.functions import Functions, host_read
 from rlexp.capture.ir import Buffer, Op, Ref, Unsupported
-from rlexp.capture.masks import Picks
-from rlexp.capture.purity import HOST_READS
-from rlexp.capture.substitutes import SUBSTITUTES
-from rlexp.core.user_code import users_line
 
 aten = torch.ops.aten
 _ONLY_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_chunk"}
 _CHOICES = {"argmax": 1, "max": 1, "argmin": -1, "min": -1}
-# Every `if` on a tensor in these ends in an error, unless the tensor is true.
-_CHECKERS = {f"torch.distributions.{name}" for name in ("distribution", "constraints", "geometric")}
 _LARGEST_LITERAL = 256  # elements of a torch.tensor([...]) that is made inside the function
 
 
@@ -100,9 +92,7 @@ class Recording(TorchDispatchMode):
             if name in _CHOICES and len(args) > 1 and isinstance(args[1], int):
                 self.choices.append(args[0].detach().movedim(args[1], -1) * _CHOICES[name])
             if name == "_local_scalar_dense":
-                self.problem = (
-                    f"it reads a tensor on the host{_place()}, as .item() or an `if` does"
-                )
+                self.problem = host_read()
             self.ops.append(Op(name, self._refs(result, external=False), inputs, options, op))
         return result
 
@@ -180,39 +170,11 @@ class Recording(TorchDispatchMode):
         return place.copy_(tensor)
 
 
-def _place() -> str:
-    return f" ({line})" if (line := users_line(traceback.walk_stack(None))) else ""
-
-
-class _Functions(TorchFunctionMode):
-    """Sees what never reaches the dispatcher, or reaches it too late."""
-
-    def __init__(self, recording: Recording) -> None:
-        super().__init__()
-        self.recording, self.picks = recording, Picks()
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if (name := getattr(function, "__name__", "")) in HOST_READS:
-            self.recording.problem = f"it reads a tensor on the host{_place()}, with .{name}()"
-        if name == "__bool__" and sys._getframe(1).f_globals.get("__name__") in _CHECKERS:
-            with _disable_current_modes():
-                holds = function(*args)
-            if holds:
-                torch._assert_async(*args)
-                return True
-        result = self.picks.call(SUBSTITUTES.get(function, function), args, kwargs or {})
-        if self.picks.misused and not self.recording.problem:
-            self.recording.problem = f"it indexes with a mask{_place()}, so its shapes vary"
-        return result
-
-
 def record(function: Callable[[], Any], call: Callable[..., Any] | None = None) -> Recording:
     """`call`, if given, is what calls the function."""
     recording = Recording()
     DEFAULT.load()
-    with sdpa_kernel(SDPBackend.MATH), _Functions(recording), recording:
+    with sdpa_kernel(SDPBackend.MATH), Functions(recording), recording:
         recording.keep(call(function) if call else function())
         DEFAULT.catch_up()
     recording.finish()

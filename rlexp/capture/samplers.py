@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rlexp.core.randomness import Random
 
-_SMALL_RATE, _POISSON_TERMS = 16, 48  # at that rate, a count of 48 has a chance of 1e-10
+_SMALL_MEAN, _COUNT_TERMS = 16, 48  # at that mean, a count of 48 has a chance of 1e-10
 _GAMMA_TRIES = 6  # each succeeds at least 95 times in 100
 
 
@@ -37,7 +37,10 @@ def _standard_normal(random: Random, like: Tensor) -> Tensor:
 
 def uniform(random: Random, x: Tensor, low: float = 0, high: float = 1) -> Tensor:
     _require(low <= high, "uniform_ needs from <= to")
-    return x.copy_(low + (high - low) * _uniform(random, x))
+    share = _uniform(random, x)
+    if x.itemsize < 4:  # or it could round up to 1
+        share = share - share % (torch.finfo(x.dtype).eps / 2)
+    return x.copy_(low + (high - low) * share)
 
 
 def normal(random: Random, mean: Any, std: Any) -> Tensor:
@@ -94,21 +97,32 @@ def multinomial(random: Random, weights: Tensor, count: int, replacement: bool =
     return (weights / -_uniform(random, weights).log()).topk(count).indices  # the first to arrive
 
 
+def _count(random: Random, mean: Tensor, p: Any, chance_of_none: Tensor) -> Tensor:
+    """A binomial draw for a `p` up to 1/2, which for 0 is Poisson's. It inverts the distribution
+    function: term by term for a small mean, and else by its Cornish-Fisher expansion."""
+    k = torch.arange(1, _COUNT_TERMS, dtype=torch.float64).view(-1, *[1] * mean.dim())
+    beyond_none = _uniform(random, mean) / chance_of_none - 1
+    sums = ((mean - (k - 1) * p).clamp(min=0) * (k * (1 - p)).reciprocal()).cumprod(0).cumsum(0)
+    small = (beyond_none > 0) + (beyond_none > sums).sum(0, dtype=torch.float64)
+    z, pq = _standard_normal(random, mean.float()).double(), p * (1 - p)
+    square, variance = z * z, mean.clamp(min=_SMALL_MEAN) * (1 - p)
+    large = mean + variance.sqrt() * z + (2 + 2 * p + (1 - 2 * p) * square) / 6
+    large += z * (14 * pq - 2 - (1 + 2 * pq) * square) / (72 * variance.sqrt())
+    large += (1 - 2 * p) * (2 + pq) * (square * (7 + 3 * square) - 16) / (1620 * variance)
+    return torch.where(mean < _SMALL_MEAN, small, large.floor().clamp(min=0))
+
+
 def poisson(random: Random, rate: Tensor) -> Tensor:
-    """Inverts the distribution function: term by term for a small rate, and else by its
-    Cornish-Fisher expansion, which is within 1e-5 of it."""
     _require(rate >= 0, "poisson needs a rate that isn't negative")
     mean = rate.detach().double()
-    counts = torch.arange(1, _POISSON_TERMS, dtype=torch.float64)
-    counts = counts.view(-1, *[1] * rate.dim())
-    beyond_first = _uniform(random, mean) * mean.clamp(max=_SMALL_RATE).exp() - 1
-    sums = (mean * counts.reciprocal()).cumprod(0).cumsum(0)
-    small = (beyond_first > 0) + (beyond_first > sums).sum(0, dtype=torch.float64)
-    z, std = _standard_normal(random, rate).double(), mean.clamp(min=_SMALL_RATE).sqrt()
-    square = z * z
-    large = mean + std * z + (2 + square) / 6 - z * (2 + square) / (72 * std)
-    large += (-16 + square * (7 + 3 * square)) / (810 * std * std)
-    return torch.where(mean < _SMALL_RATE, small, large.floor().clamp(min=0)).to(rate.dtype)
+    return _count(random, mean, 0, (-mean).exp()).to(rate.dtype)
+
+
+def binomial(random: Random, trials: Tensor, chance: Tensor) -> Tensor:
+    n, p = trials.detach().double(), torch.minimum(chance, 1 - chance).detach().double()
+    n, p = torch.broadcast_tensors(n, p.clamp(min=0))
+    rarer = torch.minimum(_count(random, n * p, p, (n * (-p).log1p()).exp()), n)
+    return torch.where(chance > 0.5, n - rarer, rarer).to(trials.dtype)
 
 
 def _log_gamma_draw(random: Random, shape: Tensor) -> Tensor:
@@ -162,6 +176,6 @@ SAMPLERS: dict[str, Callable[..., Tensor]] = {
     "poisson": poisson,
     "_standard_gamma": gamma,
     "_sample_dirichlet": dirichlet,
-    "binomial": partial(_by_torch, "binomial"),
+    "binomial": binomial,
     "rrelu_with_noise": partial(_by_torch, "rrelu_with_noise"),
 }

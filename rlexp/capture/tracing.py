@@ -53,8 +53,7 @@ class Trace:
     def _call(self, frame: FrameType) -> None:
         code, module = frame.f_code, str(frame.f_globals.get("__name__"))
         if code.co_name == "_find_and_load" or module == "rlexp.capture.recorder":
-            # Importing and recording are no part of the function. The function mode hands on.
-            self._paused_in = None if code.co_name == "__torch_function__" else frame
+            self._paused_in = frame  # importing and recording are no part of the function
         elif id(code) not in self._seen:
             self._seen.add(id(code))
             if is_library(module.partition(".")[0]):

@@ -58,6 +58,10 @@ DISCRETE = {
         f"poisson_{rate}": (lambda rate=rate: torch.poisson(full(rate)), stats.poisson(rate))
         for rate in (0.2, 15.9, 16, 900)
     },
+    **{
+        f"binomial_{n}": (lambda n=n, p=p: D.Binomial(n, full(p)).sample(), stats.binom(n, p))
+        for n, p in ((3, 0.9), (31, 0.5), (32, 0.5), (700, 0.03), (5_000, 0.7))
+    },
 }
 
 
@@ -155,6 +159,8 @@ BODIES = {
         D.Categorical(logits=self.x).sample(),
         D.OneHotCategorical(self.x).sample(),
         D.Poisson(30 * self.x).sample(),
+        D.Binomial(50, self.x).sample(),
+        D.Geometric(self.x).sample(),
         D.Beta(self.x, 2 * self.x).sample(),
     ),
     "checkpointed": checkpointed_dropout,
@@ -182,7 +188,7 @@ def test_neighbouring_seeds_give_unrelated_draws():
 
 
 @pytest.mark.parametrize("native", [True, False])
-@pytest.mark.parametrize("draw", [torch.rand_like, lambda x: torch.binomial(x * 0 + 99, x)])
+@pytest.mark.parametrize("draw", [torch.rand_like, lambda x: F.rrelu(-x, training=True)])
 def test_a_stream_is_its_counter_and_disturbs_no_other(native, draw):
     def body(self):
         with drawing_from(self.stream):

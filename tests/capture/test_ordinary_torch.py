@@ -60,6 +60,7 @@ def picked(x, y):
     x[rows] = y[rows] * torch.arange(24.0)
     x[cells] += (-y[cells]).log()
     x[rows, 2:5] = x[rows, :3].clamp(max=0.5) - y[rows, 1:2]
+    x = x + (y[0, 0] * (1 - y.sigmoid()[cells]).log()).sum()
     return x * (x - y)[cells].square().mean() + y[rows].sum()
 
 
@@ -210,6 +211,12 @@ EXACT = {
         x.masked_fill(torch.arange(24) > 0, -math.inf).topk(3).indices.sort().values.diff() > 0,
         x.log().topk(3, largest=False).values,
         x.T.log().topk(2, 0).values,
+    ),
+    "edges": lambda x, y: (x // (y % 2), (x * 400).to(torch.uint8)),
+    "from_tensors": lambda x, y: (
+        torch.tensor([[x[0, 0], 2], [y[0, 0], x.sum()]]),
+        x.new_tensor((x[0, 1], x[1, :1])),
+        torch.as_tensor([x[0, 0] > 0, x[0, 1] > 0]),
     ),
     "making": lambda x, y: (
         torch.eye(3),

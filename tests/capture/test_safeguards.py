@@ -105,6 +105,10 @@ UNREPLAYABLE = {
     "nonzero": (lambda self: self.x.add_(len((self.x < 9).nonzero())), "nonzero"),
     "equal": (lambda self: self.x.add_(1 + torch.equal(self.x, self.x * 0 + 5)), "equal"),
     "by_a_library": (volume, "convolution"),
+    "old_constructor": (lambda self: self.x.add_(torch.Tensor([*self.x]) / 9), "host"),
+    "old_integers": (lambda self: self.x.add_(torch.LongTensor([*self.x.long()]) % 2), "host"),
+    "by_keyword": (lambda self: self.x.add_(torch.tensor(data=[*self.x]) / 9), "host"),
+    "listed_index": (lambda self: self.x.add_(self.x[[[self.x.argmin(), 0, 0]],][0] % 3), "host"),
     "half": (lambda self: self.x.add_(self.x.half().sin()), "float16"),
 }
 

@@ -175,4 +175,6 @@ def remainder(x: Expr, y: Expr) -> Expr:
 
 def floor_divide(x: Expr, y: Expr) -> Expr:
     quotient = (x - remainder(x, y)) / _nonzero(y)
-    return quotient.call("roundeven") if x.dtype.is_floating_point else quotient
+    if not x.dtype.is_floating_point:
+        return quotient
+    return where(y.eq(0), x / y, quotient.call("roundeven"))
