@@ -594,25 +594,25 @@ class WeightDecay(Penalised):
         return sum(p.view(-1).square().sum() for p in self.online.parameters())
 
 
-@case()
+@case(native=True)
 class NormDecay(Penalised):
     def penalty(self, batch):
         return sum(p.norm() for p in self.online.parameters())
 
 
-@case()
+@case(native=True)
 class Conservative(Penalised):
     def penalty(self, batch):
         return F.cross_entropy(self.online(batch.obs), batch.action, reduction="none")
 
 
-@case()
+@case(native=True)
 class SmoothL1(Penalised):
     def penalty(self, batch):
         return F.smooth_l1_loss(pick(self.online(batch.obs), batch.action), batch.reward)
 
 
-@case()
+@case(native=True)
 class OneHot(Penalised):
     def penalty(self, batch):
         return (self.online(batch.obs) * F.one_hot(batch.action, 2)).sum(1) ** 2
@@ -633,7 +633,7 @@ class Munchausen(Base):
         return super().losses(batch.replace(reward=batch.reward + (0.03 * log_p).clamp(-1, 0)))
 
 
-@case()
+@case(native=True)
 class SoftValue(Base):
     def next_value(self, next_obs):
         policy = torch.distributions.Categorical(logits=(q := self.target(next_obs)))
