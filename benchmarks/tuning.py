@@ -1,6 +1,6 @@
 """Does a search pay, and does TPE with early dropping beat random search of the same cost?
 
-    python benchmarks/tuning.py quality DIR [--repeats 3] [--workers N]
+    python benchmarks/tuning.py quality DIR [--repeats N] [--workers N]
     python benchmarks/tuning.py time DIR
 
 `quality` goes on with whatever DIR holds. `time` needs a new DIR.
@@ -23,10 +23,14 @@ from rlexp.analysis.text import with_interval
 from rlexp.search.record import Search
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-CASES = {  # none has a preset of its own, and the budgets are short so that many searches fit
-    "frozen_lake": "algo=ppo env.id=FrozenLake-v1 steps=12_000",
-    "cliff_walking": "algo=dqn env.id=CliffWalking-v1 env.max_episode_steps=100 steps=4_000",
-    "inventory": "algo=dqn env.id=inventory:Inventory steps=6_000",
+# The budgets are short, so that many searches fit. Each case has its number of repeats.
+CASES = {
+    "frozen_lake": ("algo=ppo env.id=FrozenLake-v1 steps=12_000", 1),
+    "cliff_walking": ("algo=dqn env.id=CliffWalking-v1 env.max_episode_steps=100 steps=4_000", 1),
+    "inventory": ("algo=dqn env.id=inventory:Inventory steps=6_000", 1),
+    # By their ids, these get the defaults for an unfamiliar env, and not their presets.
+    "pendulum": ("algo=dqn env.id=Pendulum-v1 steps=8_000", 4),
+    "cartpole": ("algo=ppo env.id=CartPole-v1 steps=8_000", 4),
 }
 SEARCHES = {  # 135 runs each
     "tpe": "trials=60",
@@ -37,7 +41,9 @@ FRESH = "seed=range(10) eval.every=100% eval.episodes=20 eval.bias_episodes=0"
 
 def results(folder: Path, start, line: str, workers: str) -> pd.DataFrame:
     """Of the runs on fresh seeds."""
-    if folder.exists():
+    if (folder / "report").exists():
+        done = rlexp.load(folder)
+    elif folder.exists():
         done = rlexp.resume(folder, workers, imports="inventory")
     else:
         done = start([*f"{line} {FRESH} {workers}".split(), f"hydra.sweep.dir={folder}"])
@@ -45,11 +51,11 @@ def results(folder: Path, start, line: str, workers: str) -> pd.DataFrame:
     return runs[["eval_return", "auc"]].assign(score=(runs.eval_return + runs.auc) / 2)
 
 
-def quality(out: Path, repeats: int, workers: str) -> None:
-    defaults = {c: results(out / c / "default", rlexp.sweep, CASES[c], workers) for c in CASES}
-    found = {}
-    for repeat in range(repeats):
-        for case, line in CASES.items():
+def quality(out: Path, repeats: int | None, workers: str) -> None:
+    defaults, found = {}, {}
+    for case, (line, own_repeats) in CASES.items():
+        defaults[case] = results(out / case / "default", rlexp.sweep, line, workers)
+        for repeat in range(repeats or own_repeats):
             for name, search in SEARCHES.items():
                 asked = f"{line} {search} tune.seed={repeat} tune.presets=false"
                 folder = out / case / f"{name}_{repeat}"
@@ -89,7 +95,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["quality", "time"])
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int)
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     os.chdir(EXAMPLES)
