@@ -196,9 +196,14 @@ def resume(
     path, words = _path(folder), tidy(from_python(overrides, sweeps=True))
     trusted = [*_trusted(imports), *getattr(folder, "imports", ())]
     with globals_restored():
-        if not is_one_run(path):
-            return _swept(path, resume_all(path, words, trusted))
-        return _ended(path, resume_one(RunFolder(path), words, trusted) or {"status": "finished"})
+        if is_one_run(path):
+            info = resume_one(RunFolder(path), words, trusted) or {"status": "finished"}
+            resumed: Run | Sweep = _ended(path, info)
+        else:
+            resumed = _swept(path, resume_all(path, words, trusted))
+    if isinstance(folder, Run | Sweep):  # or it would go on showing the old results
+        folder.__dict__ = resumed.__dict__
+    return resumed
 
 
 def report(

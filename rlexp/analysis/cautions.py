@@ -7,25 +7,25 @@ from rlexp.analysis.comparisons import SEEDS_FOR_EQUIVALENCE
 from rlexp.analysis.findings import Findings
 from rlexp.analysis.groups import EnvStudy, Group, Pair, comparable, split, varies
 from rlexp.analysis.metrics import RETURNS, label
+from rlexp.analysis.plan import Plan
 from rlexp.analysis.reading import CODE, LAST_EPISODES, RunResults
 from rlexp.analysis.statistics import ALPHA
 from rlexp.analysis.text import listing, number, plural, printable
 from rlexp.analysis.units import VALUES
 
 _NAMES = ("label", "algo.name")
+OF_THE_TASK = ("env.kwargs", "env.wrappers", "env.max_episode_steps")
 
 
 def cautions(findings: Findings) -> list[str]:
     """The gravest come first, since the page folds the rest away."""
     studies, tested = findings.studies, findings.settings.metrics
-    methods = [method for search in findings.plan.searches.values() for method in search.methods]
-    searched = {key for method in methods for key in method.space}  # they are meant to differ
     found = [
         *(text for study in studies for text in _about_divergence(study, tested)),
         *_about_looks(findings.runs),
         *_about_runs(findings.runs),
         *_about_margins(findings),
-        *(text for study in studies for text in _about_env(study, tested, searched)),
+        *(text for study in studies for text in _about_env(study, tested, findings.plan)),
     ]
     return list(dict.fromkeys(found))
 
@@ -107,7 +107,7 @@ def _about_gaps(study: EnvStudy, group: Group, metric: str) -> Iterator[str]:
         )
 
 
-def _about_env(study: EnvStudy, tested: Sequence[str], searched: set[str]) -> Iterator[str]:
+def _about_env(study: EnvStudy, tested: Sequence[str], plan: Plan) -> Iterator[str]:
     if study.return_metric == "train_return":
         yield (
             f"{study.name}: not every group was evaluated, so return is the mean of each run's "
@@ -127,7 +127,7 @@ def _about_env(study: EnvStudy, tested: Sequence[str], searched: set[str]) -> It
             "ended there."
         )
     for pair in study.pairs:
-        if hidden := _hidden_differences(pair, searched):
+        if hidden := _hidden_differences(pair, _searched_for_both(pair, plan)):
             first, second = map(study.contender, pair)
             yield f"{study.name}: {first} and {second} also differ in {hidden}.{_why(pair)}"
     if study.crossed:
@@ -172,6 +172,15 @@ def _why(pair: Pair) -> str:
         if ours == theirs
         else " Each algorithm has its own preset; a key that you type holds for both."
     )
+
+
+def _searched_for_both(pair: Pair, plan: Plan) -> set[str]:
+    """Within one search, settings are meant to differ, unless they change the task itself."""
+    folder, *others = {seeding and seeding.folder for group in pair for seeding in group.seedings}
+    if others or not folder or folder not in plan.searches:
+        return set()
+    keys = (key for method in plan.searches[folder].methods for key in method.space)
+    return {key for key in keys if not key.startswith(OF_THE_TASK)}
 
 
 def _hidden_differences(pair: Pair, searched: set[str]) -> str:

@@ -1,7 +1,6 @@
 """`rlexp ls`: what ran, when, and how it ended. It reads only the small files of each folder."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from rlexp.analysis.reading import flatten
 from rlexp.errors import UserError
 from rlexp.runs.folder import RunFolder, find_runs, read_mapping
 from rlexp.search import race
@@ -98,26 +98,37 @@ def _describe_run(entry: Entry, run: RunFolder) -> None:
     entry.status, entry.error = str(info["status"]), info.get("error")
 
 
+def _group_name(config: dict[str, Any], varied: list[str]) -> str:
+    keys = tuple(f"{key}." for key in varied if key not in ("seed", "label", "algo.name"))
+    setting = [f"{key}={value}" for key, value in flatten(config) if f"{key}.".startswith(keys)]
+    return ", ".join([config.get("label") or config["algo"]["name"], *setting])
+
+
 def _describe_sweep(entry: Entry, folder: Path) -> None:
     description = read_mapping(folder / "sweep.json")
     _note_origin(entry, description)
     statuses, shares, envs = Counter[str](), [], set()
     scores: dict[str, list[float]] = defaultdict(list)
+    flawed = set()  # groups whose survivors would flatter them
     for run in find_runs(folder):
         config, info = run.config(), run.info()
         statuses[info["status"]] += 1
         done, total, _ = _budget(config, info)
         shares.append(1 if info["status"] in ("finished", "failed") else min(done / total, 1))
         envs.add((config["env"]["name"], config["env"]["id"]))
+        group = _group_name(config, description.get("varied") or [])
         if info["status"] == "finished" and (score := _score(info)[0]) is not None:
-            name = run.path.relative_to(folder).as_posix()
-            scores[re.sub(r"(?<![\w.])seed=\d+,?", "", name).strip(",/")].append(score)
+            scores[group].append(score)
+        elif info["status"] == "failed":
+            flawed.add(group)
         entry.error = entry.error or info.get("error")
     entry.done, entry.total, entry.unit = statuses["finished"], len(shares), "runs"
-    entry.progress = fmean(shares)
-    if scores and len(envs) == 1:  # scores on different envs can't be ranked
-        best = max(scores, key=lambda group: fmean(scores[group]))
-        entry.score, entry.score_of = fmean(scores[best]), best or "mean over seeds"
+    trials = race.planned_runs(Search.read(folder)) if entry.kind == "search" else 0
+    entry.done, entry.total = entry.done + trials, entry.total + trials
+    entry.progress = (trials + sum(shares)) / entry.total
+    means = {group: fmean(values) for group, values in scores.items() if group not in flawed}
+    if means and len(envs) == 1:  # scores on different envs can't be ranked
+        entry.score_of, entry.score = max(means.items(), key=lambda item: item[1])
     statuses["running"] += RunFolder(folder).is_locked()  # by a search, between its runs too
     gravest = ("running", "interrupted", "unstarted", "failed", "finished")
     entry.status = next((status for status in gravest if statuses[status]), "damaged")

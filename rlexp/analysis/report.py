@@ -115,7 +115,7 @@ class Analysis(Findings):
             self.answer = ["The search hasn't ended, so no winner has run on fresh seeds yet."]
         elif len(self.tuned) == 1 and not (self.tuned[0].winner.number or self.comparisons):
             self.answer[-1] = "No trial beat the preset, so there is nothing to compare it with."
-        of_searches = (caution for tuned in self.tuned for caution in tuned.cautions())
+        of_searches = (caution for tuned in self.tuned for caution in tuned.cautions(self.runs))
         self.cautions = list(dict.fromkeys([*cautions(self), *of_searches]))
         drawn = (self.names(f"{group.env}, {group.name}") for group in self.summaries)
         if lacking := lacking_glyphs("".join(drawn)):

@@ -1,13 +1,15 @@
 """What the report says of a search: its winners, its warnings, and a row for each trial."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from rlexp.analysis.cautions import OF_THE_TASK
 from rlexp.analysis.exports import Row
 from rlexp.analysis.names import Names
+from rlexp.analysis.reading import RunResults
 from rlexp.analysis.table import Table
 from rlexp.analysis.text import listing, number, plural, printable
 from rlexp.core.plugins import user_modules
@@ -17,6 +19,7 @@ from rlexp.search import race
 from rlexp.search.ranges import written
 from rlexp.search.record import Method, Search, Trial
 
+_WHERE = {"bottom": "at the bottom of", "top": "at the top of", "outside": "outside"}
 _METRICS = {"return": "final return", "auc": "AUC"}
 
 
@@ -88,10 +91,10 @@ class Tuned:
         imports = [word for module in modules for word in ("--import", module)]
         return printable(command_line(["rlexp", "train", "--config", self.best_file, *imports]))
 
-    def cautions(self) -> Iterator[str]:
+    def cautions(self, runs: Sequence[RunResults]) -> Iterator[str]:
         values, space = self.values_of(self.winner), self.method.space
         edges = [
-            f"{key}={written(values[key])} at the {end} of {space[key]}"
+            f"{key}={written(values[key])} {_WHERE[end]} {space[key]}"
             for key, end in self.edges.items()
         ]
         if edges and self.search.has_ended:
@@ -99,14 +102,26 @@ class Tuned:
                 f"The winner for {self.name} lies on the edge of its range, so a wider one may do "
                 f"better: {listing(edges, most=len(edges), separator='; ')}."
             )
+        if of_the_task := [key for key in space if key.startswith(OF_THE_TASK)]:
+            yield printable(
+                f"The search varied {listing(of_the_task)}, so it may have picked an easier task, "
+                "unless eval.env holds that fixed."
+            )
         if errors := Counter(trial.error for trial in self.method.trials if trial.error):
             preset = ", the preset among them" if self.method.trials[0].error else ""
             yield printable(
                 f"{errors.total()} of {plural(len(self.method.trials), 'trial')} of {self.name} "
                 f"failed{preset}. One cause: {errors.most_common(1)[0][0]}"
             )
-        for module in (module for module, seen in self.search.code.items() if seen[1:]):
-            yield printable(f"{module} was edited in mid-search, so its trials ran different code.")
+        final = [
+            run.code or {} for run in runs if run.seeding and run.seeding.folder == self.folder
+        ]
+        for module, seen in self.search.code.items():
+            if len({*seen, *(code[module] for code in final if module in code)}) > 1:
+                yield printable(
+                    f"{module} was edited after the search began, so the winners were chosen on "
+                    "other code than some of these runs had. Search again."
+                )
 
 
 def tuned_methods(searches: dict[Path, Search]) -> list[Tuned]:
@@ -125,13 +140,19 @@ def winners_table(methods: list[Tuned], names: Names) -> Table:
                 "method": names(tuned.name),
                 "setting": names(key),
                 "range": str(method.space[key]),
-                "preset": written(method.preset[key]) if key in method.preset else "by env",
-                "winner": written(values[key]) if key in values else "by env",
+                "preset": _shown(method.preset, key),
+                "winner": _shown(values, key),
                 "importance": "" if share is None else f"{share:.0%}",
                 "edge": tuned.edges.get(key, ""),
             }
             rows.append({heading: printable(cell) for heading, cell in row.items()})
     return Table(rows, text=("method", "setting", "range", "edge"))
+
+
+def _shown(values: dict, key: str) -> str:
+    if key not in values:
+        return "by env"
+    return "unset" if values[key] is None else written(values[key])
 
 
 def trial_rows(methods: list[Tuned]) -> Iterator[Row]:

@@ -78,6 +78,12 @@ def from_python(given: Overrides, sweeps: bool = False) -> list[str]:
             overrides += from_python({f"{key}.{k}": item for k, item in value.items()}, sweeps)
         elif isinstance(value, str) and _AS_TYPED.fullmatch(key):
             overrides.append(f"{key}={value}")
+        elif key.startswith("search.") and isinstance(value, tuple) and len(value) == 2:
+            ends = ",".join(map(_written, value))
+            raise UserError(
+                f'{key}: write "log({ends})" or "uniform({ends})" for all that lies between, or '
+                f"[{ends}] for just those two."
+            )
         elif isinstance(value, range) and sweeps and value.step == 1:
             overrides.append(f"{key}=range({value.start},{value.stop})")
         elif sweeps and _is_several(key, value):
@@ -113,7 +119,7 @@ def _written(value: Any) -> str:
                 f"{value.__name__} has to be defined at the top level of a file or a cell. If it "
                 "has been defined again since, pass the new class."
             )
-        return quote(f"{value.__module__}:{value.__name__}")
+        return f"{value.__module__}:{value.__name__}"
     if isinstance(value, str | os.PathLike):
         return quote(os.fspath(value))
     return "null" if value is None else str(value)

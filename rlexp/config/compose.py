@@ -1,6 +1,7 @@
 """Composes the config groups with Hydra, and lays the user's values on top."""
 
 import copy
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -45,6 +46,7 @@ class Composed:
     asked: dict[str, Any]  # the part of `values` that must have an effect
     typed: dict[str, Any]  # the part that was typed on the command line
     base: dict[str, Any] | None  # the config of the earlier run that `--config` names
+    followed: tuple[str, ...] = ()  # what stood inside each ${...}
 
 
 @contextmanager
@@ -181,9 +183,11 @@ class Composer:
                 return self.compose(["env=gym", *overrides])
             raise UserError(f"env={env['name']} has an id of its own. Add env=gym to use env.id.")
         values = {k: v for k, v in values.items() if k not in ("hydra", *SWEEP_KEYS, *SEARCH_KEYS)}
+        followed = tuple(re.findall(r"\$\{([^${}]*)\}", repr(values)))
         if "${" in repr(values) and not self.base:
             values = self._interpolated(values, overrides)
-        return Composed(values, self.files, typed if self.base else values, typed, self.base)
+        asked = typed if self.base else values
+        return Composed(values, self.files, asked, typed, self.base, followed)
 
     def _chooses_env(self, groups: tuple[str, ...]) -> bool:
         """Whether these groups name an env, themselves or through an experiment."""

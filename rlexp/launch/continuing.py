@@ -20,7 +20,9 @@ from rlexp.launch.resolve import Resolver
 from rlexp.launch.resuming import prepare_resume
 from rlexp.launch.searching import Searcher
 from rlexp.launch.sweep_settings import MAX_SEEDS, is_of_the_sweep, sweep_settings, unswept
+from rlexp.runs.cells import classes_from_cells
 from rlexp.runs.folder import RunFolder, find_runs
+from rlexp.runs.source import changed_modules, sources_of
 from rlexp.search.record import Search, is_mid_search
 
 _OF_HYDRA = ("hydra/launcher", "hydra.launcher.", "hydra.searchpath", "hydra.job.env_set")
@@ -53,6 +55,8 @@ def _resume_sweep(
     launch, here = _launcher(request, folder), request.runs_here
     for run in runs:
         run.require_variables(request.hooks.variables_of(run))
+    if any(key_of(o) in ("seed", "max_seeds") for o in own):
+        _require_the_same_cells(runs)
     change = _checked_change(seeds.SweepFolder(folder), own, composer) if own else list
     seen = any(run.info()["status"] == "finished" for run in runs)
     of_runs = [o for o in overrides if o not in (*where, *own)]
@@ -80,6 +84,18 @@ def _resume_search(
         model.require_variables(request.hooks.variables_of(model))
     searcher.check_models()
     return partial(searcher.run, Cluster.chosen(request, folder), _workers(request))
+
+
+def _require_the_same_cells(runs: Sequence[RunFolder]) -> None:
+    """In a notebook it is easy to run a cell again, and the old version is then gone."""
+    for run in runs:
+        if cells := classes_from_cells(config := run.config()):
+            ran, now = run.info().get("code", {}), sources_of(config)
+            for name in (name for name in changed_modules(ran, now) if name in cells.keys() & ran):
+                raise UserError(
+                    f"{name} has changed since this sweep ran, so more seeds couldn't join the "
+                    f"others. Start a new sweep, or define it as it was: see {run.path / 'source'}."
+                )
 
 
 def _request(overrides: Sequence[str], composer: Composer) -> Request:

@@ -133,11 +133,13 @@ class Spaces:
         """An algorithm takes on the spaces of its preset's tables, and then its own."""
         algo, space = composed.values["algo"], {}
         for table in dict.fromkeys([*algo.get("presets", []), algo["name"]]):
-            for key, text in dotted(composed.files.read(f"search/{table}")):
+            content = composed.files.read(f"search/{table}")
+            for key, text in dotted(content):
+                key = key.removeprefix("search.")  # as an experiment would have it
                 try:
+                    space[key] = None if text is None else self._read(key, text)
                     if table == algo["name"] and key.startswith("algo.") and key not in settings:
                         raise UserError(f"{table} has no setting {key}. {suggest(key, settings)}")
-                    space[key] = None if text is None else self._read(key, text)
                 except UserError as error:
                     raise UserError(f"In conf/search/{table}.yaml: {error}") from None
         return {key: values for key, values in space.items() if values}
@@ -153,6 +155,8 @@ class Spaces:
                 f"search.{key} can't be searched: only algo.*, network.* and env.* can. "
                 + (f"Did you mean search.algo.{key}?" if hint else "All trials share the rest.")
             )
+        if key.endswith((".low", ".high", ".min", ".max")) and is_number(text):
+            raise UserError(f"Write search.{key.rpartition('.')[0]} as {FORMS}.")
         try:
             return Range.between_ends(_HYDRAS_LOG.sub(r"log\1", str(text))) or Range.among(
                 self._choices(key, text)
@@ -183,9 +187,10 @@ class Spaces:
 
 def _fitted(key: str, values: Range, envs: Sequence[Variations]) -> Range:
     """The range, once its ends are known to work, with what they showed about the setting."""
-    if values.kind != "choice" and not values.percent:  # pydantic takes 10 for 10.0, if it must
-        ends = [int(end) if end.is_integer() else end for end in values.values]
-        values = values.model_copy(update={"values": ends})
+    is_interval = values.kind != "choice" and not values.percent
+    could_count = is_interval and all(end.is_integer() for end in values.values)
+    if could_count and envs[0].objection({key: values.values[0]}):  # it may refuse 64.0 for 64
+        values = values.model_copy(update={"values": list(map(int, values.values))})
     for env in envs:
         for value in values.examples:
             if objection := env.objection({key: value}):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ class SearchLauncher(SweepLauncher):
         self, overrides: Sequence[str], typed: Sequence[str], config_dirs: Sequence[Path]
     ) -> None:
         overrides, composer = tidy(overrides), Composer(config_dirs)
+        _refuse_slips(overrides)
         ranges = [override for override in overrides if is_a_range(override)]
         others = [override for override in overrides if override not in ranges]
         request, settings = settled(_seeded(others, composer, typed))
@@ -115,12 +117,24 @@ class SearchLauncher(SweepLauncher):
             with self.request.hooks.variables(composed.values, 0, job):
                 space = self.spaces.of(name, composed, envs)
                 preset = preset_values(space, envs)
-            for key in (key for key in space if f"${{{key}}}" in " ".join(job)):
-                raise UserError(f"{key} is searched, so no other key can follow ${{{key}}}.")
+            for key, other in product(space, composed.followed):
+                if key == other or (
+                    other.startswith(".") and key.endswith(f".{other.lstrip('.')}")
+                ):
+                    raise UserError(f"{key} is searched, so no other key can follow ${{{other}}}.")
             stems.add((stem := job_lists.folder_name([name.lstrip(".")], stems)).casefold())
             methods.append(Method(name=name, stem=stem, space=space, preset=preset))
         self.spaces.check_all_used({method.name: method.space for method in methods})
         return methods
+
+
+def _refuse_slips(overrides: list[str]) -> None:
+    for override in (override for override in overrides if not is_a_range(override)):
+        key, _, value = override.partition("=")
+        if re.match(r"(log|uniform|interval|tag)\(", value):
+            raise UserError(f'A range goes under search. Did you mean "search.{override}"?')
+        if key != "trials" and re.fullmatch(r"(tune\.)?(n_|num_)?trials?", key):
+            raise UserError(f"There is no setting {key}. Did you mean trials?")
 
 
 def _seeded(overrides: list[str], composer: Composer, typed: Sequence[str]) -> Request:

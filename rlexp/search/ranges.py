@@ -82,8 +82,7 @@ class Range(BaseModel):
 
     def place_of(self, value: Any) -> float | None:
         """How far along the nearest value of the range lies. None if nothing is nearest."""
-        if self.percent and isinstance(value, str):
-            value = float(value.removesuffix("%"))
+        value = self._as_number(value)
         if self.kind == "choice":
             places = [(index + 0.5) / len(self.values) for index in range(len(self.values))]
             if self.is_ordered and is_number(value):
@@ -94,15 +93,22 @@ class Range(BaseModel):
         low, high = map(self._scaled, self.values)
         return (self._scaled(min(max(value, self.values[0]), self.values[1])) - low) / (high - low)
 
-    def edge_of(self, value: Any) -> Literal["bottom", "top"] | None:
-        """The end that `value` lies at, if a better value might lie beyond it."""
-        place = self.place_of(value)
-        if place is None or not self.is_ordered or (self.kind == "choice" and not self.values[2:]):
+    def edge_of(self, value: Any) -> Literal["bottom", "top", "outside"] | None:
+        """The end that `value` lies at, if a better value might lie beyond it.
+        Only a preset can lie outside."""
+        if (place := self.place_of(value)) is None or not self.is_ordered:
             return None
-        edge = 1 / len(self.values) if self.kind == "choice" else _EDGE
+        if not self.values[0] <= self._as_number(value) <= self.values[-1]:
+            return "outside"
+        edge = _EDGE
+        if self.kind == "choice":
+            edge = 0.51 / len(self.values) if self.values[2:] else 0  # of two, both are ends
         if place < edge and self.values[0] not in self.walls:
             return "bottom"
         return "top" if place > 1 - edge and self.values[-1] not in self.walls else None
+
+    def _as_number(self, value: Any) -> Any:
+        return float(value.removesuffix("%")) if self.percent and isinstance(value, str) else value
 
     def _scaled(self, value: float) -> float:
         return math.log(value) if self.kind == "log" else value

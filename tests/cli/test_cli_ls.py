@@ -21,12 +21,17 @@ def test_runs_and_sweeps_are_listed_newest_first(cli):
     assert (run["done"], run["total"], run["progress"]) == (400, 400, 1)
     assert run["score"] == info("outputs/z")["final"]["return_mean"]
     assert (sweep["kind"], sweep["done"], sweep["unit"]) == ("sweep", 4, "runs")
-    scores = [info(f"outputs/a/{sweep['score_of']},seed={s}")["final"] for s in (0, 1)]
+    epsilon = round(float(sweep["score_of"].removeprefix("dqn, algo.epsilon=")))
+    best = [Path(f"outputs/a/algo.epsilon={epsilon},seed={seed}") for seed in (0, 1)]
+    scores = [info(run)["final"] for run in best]
     assert sweep["score"] == pytest.approx(sum(final["return_mean"] for final in scores) / 2)
     assert [entry["kind"] for entry in listed(cli, "outputs/a")] == ["sweep"] + ["run"] * 4
 
+    (best[0] / "run.json").write_text('{"status": "failed"}')
+    assert listed(cli)[0]["score_of"] == f"dqn, algo.epsilon={1.0 - epsilon}"
+
     Path("outputs/z/run.json").write_text("{")
-    Path("outputs/a/algo.epsilon=1,seed=1/run.json").unlink()
+    (best[0] / "run.json").unlink()
     _, _, first, second = cli("ls").out.splitlines()
     assert "interrupted" in first and "3/4 runs" in first and "algo.epsilon=0,1" in first
     assert "damaged" in second

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+import yaml
 from cli.harness import (
     ALGOS,
     CONTINUOUS_ONLY,
@@ -170,7 +171,38 @@ def test_a_space_is_inherited_and_can_be_changed(planned):
     assert not {"algo.gamma", "algo.epsilon", "algo.n_step"} & space.keys()
     assert {"algo.target_every", "algo.batch_size", "algo.epsilon_decay_steps"} < space.keys()
     assert space["algo.lr"].values == [0.1, 0.3] and space["algo.priority_exponent"].walls == [0, 1]
+    Path("conf/search/mellow.yaml").write_text("search: {algo: {omega: [1, 2]}}")
+    assert planned("algo=mellow seed=0,1")[0]["mellow"]["algo.omega"].values == [1, 2]
     assert "no range covers maxmin's own" in planned("algo=maxmin")[1]
+
+
+def test_only_a_setting_that_counts_gets_whole_numbers(planned):
+    ranges = "search.env.kwargs.offset=uniform(0,1) search.network.hidden=log(4,16)"
+    space = planned(f"{SCRIPTED} {ranges} search.algo.max_grad_norm=log(1,10) seed=0,1")[0]["dqn"]
+    assert space["env.kwargs.offset"].value_at(0.6) == 0.6
+    assert (space["network.hidden"].value_at(0.5), space["algo.max_grad_norm"].value_at(0.5)) == (
+        8,
+        3.16,
+    )
+
+
+def test_the_report_warns_of_what_the_search_did_not_hold_equal(cli):
+    Path("mine.py").write_text("from rlexp.algos import DQN\nclass Mine(DQN): ...")
+    ranges = "search=null search.algo.lr=0.1,0.2 search.env.kwargs.offset=1,2"
+    cli(f"{TINY} {SCRIPTED} algo=dqn,mine:Mine {ranges} hydra.sweep.dir=all/s")
+    for run in Path("all/s").glob("algo=Mine*/config.yaml"):
+        settings = yaml.safe_load(run.read_text())
+        settings["algo"]["lr"], settings["env"]["kwargs"] = 0.5, {"offset": 9}
+        run.write_text(yaml.safe_dump(settings))
+    search = Search.read(Path("all/s"))
+    search.code["mine"] = ["earlier"]
+    search.write(Path("all/s"))
+    cautions = " ".join(rlexp.load("all")._analysis.cautions)
+    assert "mine was edited after the search began" in cautions
+    assert "env.kwargs.offset (9 against" in cautions and "algo.lr (0.5" not in cautions
+    for seed in (0, 1):
+        shutil.move(f"all/s/algo=dqn,seed={seed}", f"all/loose_{seed}")
+    assert "also differ in algo.lr" in " ".join(rlexp.load("all")._analysis.cautions)
 
 
 def test_an_experiments_cases_are_methods(planned):
@@ -197,6 +229,9 @@ REFUSALS = {
     "search.eval.episodes=1,2": "only algo.*, network.* and env.* can",
     "search=null": "dqn has nothing to search",
     "algo.lr=0.1,0.2": "write search.algo.lr=",
+    "algo.tau=1 algo.epsilon=${.tau} search.algo.tau=0.5,1": "no other key can follow ${.tau}",
+    "algo.lr=log(1,2)": 'Did you mean "search.algo.lr=log(1,2)"?',
+    "n_trials=3": "Did you mean trials?",
     "trials=0": "trials=0 won't do",
     "tune.seeds=3,1": "should rise",
     "tune.metrics=return eval.episodes=0": "needs an evaluation",

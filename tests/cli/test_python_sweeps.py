@@ -21,16 +21,18 @@ CELL = """
 import gymnasium as gym
 from rlexp.algos import DQN, DQNSettings
 
-PRIZE = 7.0
+prizes, draws = [0.0, 7.0], []
 
 class Lottery(gym.Env):
     observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
+        self.prizes = prizes
         return 0, {}
 
     def step(self, action):
-        return 0, PRIZE * action, True, False, {}
+        draws.append(action)
+        return 0, self.prizes[action], True, False, {}
 
 class ShySettings(DQNSettings):
     share: float = 0.5
@@ -67,8 +69,9 @@ def test_a_dict_sweeps_over_lists_but_for_keys_that_take_one():
 
 
 def test_a_sweep_as_data_frames(cli, figures):
-    rlexp.sweep(SMALL | {"algo.lr": [0.1, 0.01], "hydra.sweep.dir": "s"})
-    sweep = rlexp.resume("s", "seed=0,1")
+    sweep = rlexp.sweep(SMALL | {"algo.lr": [0.1, 0.01], "hydra.sweep.dir": "s"})
+    assert len(sweep.runs) == 2
+    rlexp.resume(sweep, "seed=0,1")
     for frame in (sweep.runs, rlexp.load("s").runs):
         assert frame["algo.lr"].tolist() == [run.config["algo"]["lr"] for run in sweep]
         assert frame.seed.tolist() == [0, 0, 1, 1]
@@ -99,16 +102,23 @@ def test_a_search_over_classes_from_cells(cli, cells):
     search = rlexp.tune(SMALL | asked | {"tune.seeds": 1, "search.algo.share": [0.1, 0.2]})
     assert search.trials.query("method == 'Shy'")["algo.share"].tolist() in ([0.5, 0.1], [0.5, 0.2])
     assert_same_run(rlexp.train(config=search.best["Shy"]).path, search[2].path)
+    exec(CELL.replace("share * super", "share + super").partition("gym.register")[0], vars(cells))
+    with pytest.raises(rlexp.UserError, match="Shy has changed since this sweep ran"):
+        rlexp.resume(search, "seed=2")
+    with pytest.raises(rlexp.UserError, match=r"log\(0.1,1\)"):
+        rlexp.tune({"search.algo.lr": (0.1, 1)})
 
 
 def test_a_cell_that_is_changed_makes_another_version(cli, cells):
-    asked = SMALL | {"algo": "__main__:Shy", "env": "__main__:Lottery", "steps": 5}
+    asked = SMALL | {"algo": "__main__:Shy", "env.id": "Lottery-v0", "steps": 5}
 
     def versions(old="", new=""):
-        exec(CELL.replace(old, new).partition("gym.register")[0], vars(cells))
+        del gym.registry["Lottery-v0"]
+        exec(CELL.replace(old, new), vars(cells))
         return rlexp.train(asked).info["code"]
 
     first = versions()
+    assert rlexp.train(asked).info["code"] == first  # though `draws` has grown
     assert versions("\n\n", "\n\n# a comment\n") == first
     prize, target = versions("7.0", "8.0"), versions("share * super", "share + super")
     assert prize["Shy"] == first["Shy"] != target["Shy"]

@@ -110,6 +110,6 @@ def test_a_range_spans_its_ends(text, whole, middle):
 
 def test_an_edge_is_an_end_with_something_beyond_it():
     lr, n = SPACE["lr"], SPACE["n"].model_copy(update={"walls": [1]})
-    assert [lr.edge_of(v) for v in (1.1e-5, 1e-3, 0.9, 7)] == ["bottom", None, "top", "top"]
+    assert [lr.edge_of(v) for v in (1.1e-5, 1e-3, 0.9, 7)] == ["bottom", None, "top", "outside"]
     assert [n.edge_of(v) for v in (1, 2, 4, 8)] == [None, None, None, "top"]
     assert SPACE["loss"].edge_of("huber") is None

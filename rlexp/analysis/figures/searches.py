@@ -69,6 +69,10 @@ def _first(tuned: Tuned) -> int:
     return tuned.search.tune.seeds[0]
 
 
+def _score_label(tuned: Tuned) -> str:
+    return f"Score, first {plural(_first(tuned), 'seed').removeprefix('1 ')}"
+
+
 def _dots(axes: Axes, tuned: Tuned, across: dict[int, float]) -> None:
     """A trial that failed has no score, and lies level with the worst."""
     scores = tuned.first_scores
@@ -88,7 +92,9 @@ def _progress(canvas: Canvas, methods: list[Tuned]) -> Chart:
         axes.step(list(scores), best, where="post", color=GREY, linewidth=1, label="best so far")
         _dots(axes, tuned, {trial.number: trial.number for trial in tuned.method.trials})
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.set(title=wrap(canvas.names(tuned.name), 30), xlabel="Trial", ylabel="Score")
+        axes.set(
+            title=wrap(canvas.names(tuned.name), 30), xlabel="Trial", ylabel=_score_label(tuned)
+        )
     _legend(figure)
     caption = (
         f"Each trial's score on the {plural(_first(methods[0]), 'seed')} that all of them ran on. "
@@ -126,18 +132,22 @@ def _slices(canvas: Canvas, tuned: Tuned, name: str) -> Chart:
         values = method.space[key]
         tried = {trial.number: tuned.values_of(trial).get(key) for trial in method.trials}
         places = {n: values.place_of(value) for n, value in tried.items() if value is not None}
-        nudge = 0.25 / len(values.values) if values.kind == "choice" else 0  # so that dots part
-        _dots(axes, tuned, {n: p + nudge * math.sin(n) for n, p in places.items() if p is not None})
+        nudge = 0.25 / len(values.values) if values.kind == "choice" else 0
+        shifts = {n: nudge * math.sin(n) * (n != tuned.winner.number) for n in places}
+        _dots(axes, tuned, {n: p + shifts[n] for n, p in places.items() if p is not None})
         ticks = _ticks(values)
         labels = [wrap(printable(text), 6) for text in ticks.values()]
         is_crowded = len(labels) * max(len(label.partition("\n")[0]) for label in labels) > 24
         axes.set_xticks(list(ticks), labels, rotation=35 * is_crowded)
         axes.set(xlim=(-0.06, 1.06), xlabel=_label(canvas, key, 18))
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            axes.set_ylabel("Score")
+            axes.set_ylabel(_score_label(tuned))
     _legend(figure)
     title = f"{canvas.names(tuned.name)}'s score against each setting"
-    caption = "The other settings differ from dot to dot too. Each axis spans its whole range."
+    caption = (
+        "The other settings differ from dot to dot too. Each axis spans its whole range, and dots "
+        "on the same value of a list are spread a little."
+    )
     return Chart(name, title, caption, figure)
 
 
