@@ -55,6 +55,13 @@ def _max_pool(
     return values, places.expand_as(windows).gather(-1, best)
 
 
+def _adaptive_max_pool(x: Tensor, sides: Sequence[int]) -> Any:
+    kernel, rests = zip(*map(divmod, x.shape[-2:], sides), strict=True)
+    if any(rests):
+        raise NotImplementedError
+    return _max_pool(x, kernel)
+
+
 def _max_pool_backward(grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
     zeros = x.new_zeros(*x.shape[:-2], x.shape[-2] * x.shape[-1])
     return zeros.scatter_add_(-1, rest[-1].flatten(-2), grad.flatten(-2))
@@ -129,6 +136,7 @@ def _convolution_backward(grad: Tensor, x: Tensor, weight: Tensor, _: Any, *opti
 COMPOSITES: dict[str, Callable[..., Any]] = {
     "max_pool2d_with_indices": _max_pool,
     "max_pool2d_with_indices_backward": _max_pool_backward,
+    "adaptive_max_pool2d": _adaptive_max_pool,
     "adaptive_max_pool2d_backward": _max_pool_backward,
     "avg_pool2d": _average_pool,
     "avg_pool2d_backward": partial(_slope, _average_pool),
