@@ -280,6 +280,12 @@ class Emitter:
         pointer = self.emit(f"getelementptr {element}, ptr {base}, {position}")
         return f"ptr {pointer.name}, align {dtype.itemsize}"
 
+    def prefetch(self, base: str, dtype: torch.dtype, position: int) -> None:
+        """Any address will do."""
+        pointer = self.emit(f"getelementptr {_TYPES[dtype]}, ptr {base}, i64 {position}").name
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 3, i32 1)")
+
     def load(self, base: str, dtype: torch.dtype, position: Value, width: int = 1) -> Value:
         stored = Value("", torch.uint8 if dtype == torch.bool else dtype, width)
         value = self.emit(

@@ -14,6 +14,7 @@ from rlexp.capture.ir import SPARSE_STRIP, Access, Buffer
 
 _ROW, _COLUMN, _SUMMED = 0, 1, 2
 _TERMS = 64  # in one panel: a bit of a mask for each
+_AHEAD = 6  # rows that are asked for before they are needed
 _ROWS = 256  # whose totals are kept from one panel to the next
 
 
@@ -90,6 +91,8 @@ class SparseWriter(ProductWriter):
                 self.assign(total, self.read(*kept))
             name, first, _ = self.locate(self.numbers, self._moved(block, _ROW, row))
             numbers = self.emit(f"getelementptr float, ptr {name}, {first}").name
+            for term in range(0, count, 16):  # another core may have made them
+                self.prefetch(numbers, self.dtype, _AHEAD * self.numbers.strides[_ROW] + term)
             with self.set_bits(bits) as term:
                 line = self.read(*self._own_line(0, term, zero, padded))
                 factors = self.load(numbers, self.dtype, term), line
