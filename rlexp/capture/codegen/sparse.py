@@ -91,8 +91,8 @@ class SparseWriter(ProductWriter):
                 self.assign(total, self.read(*kept))
             name, first, _ = self.locate(self.numbers, self._moved(block, _ROW, row))
             numbers = self.emit(f"getelementptr float, ptr {name}, {first}").name
-            for term in range(0, count, 16):  # another core may have made them
-                self.prefetch(numbers, self.dtype, _AHEAD * self.numbers.strides[_ROW] + term)
+            for line_start in range(0, count, 16):  # another core may have made them
+                self.prefetch(numbers, self.dtype, _AHEAD * self.numbers.strides[_ROW] + line_start)
             with self.set_bits(bits) as term:
                 line = self.read(*self._own_line(0, term, zero, padded))
                 factors = self.load(numbers, self.dtype, term), line
