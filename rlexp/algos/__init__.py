@@ -9,6 +9,7 @@ from rlexp.algos.dqn import DQN, DQNSettings
 from rlexp.algos.losses import huber_error, squared_error
 from rlexp.algos.policy_gradient import PolicyGradient, PolicyGradientSettings
 from rlexp.algos.ppo import PPO, PPOSettings
+from rlexp.algos.pqn import PQN, PQNSettings
 from rlexp.algos.sac import SAC, SACSettings
 from rlexp.algos.td3 import TD3, TD3Settings
 from rlexp.algos.trpo import TRPO, TRPOSettings
@@ -23,6 +24,7 @@ from rlexp.networks.values import pick
 __all__ = [
     "DQN",
     "PPO",
+    "PQN",
     "SAC",
     "TD3",
     "TRPO",
@@ -40,6 +42,7 @@ __all__ = [
     "OnPolicy",
     "OnPolicySettings",
     "PPOSettings",
+    "PQNSettings",
     "PolicyGradient",
     "PolicyGradientSettings",
     "Positive",

@@ -39,6 +39,7 @@ def preset_values(
         entries.append("unfamiliar_rewards")
     layers = [table.get(entry, {}) for entry in entries for table in tables]
     values = merge(*layers, {"preset": preset})
-    if image:  # a conv network's sizes come from its own file
-        values.pop("network", None)
+    if image:  # a conv network's shape comes from its own file
+        network = values.pop("network", {})
+        values["network"] = {key: network[key] for key in network.keys() & {"layer_norm"}}
     return values

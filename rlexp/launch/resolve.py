@@ -264,6 +264,7 @@ def _unused(config: RunConfig, spec: Spec) -> dict[str, str]:
         "network.hidden": (builder.accepts("hidden"), "a torso that takes `hidden`"),
         "algo.critic_hidden": (builder.accepts("hidden"), "a torso that takes `hidden`"),
         "network.activation": (builder.accepts("activation"), "a torso that takes `activation`"),
+        "network.layer_norm": (builder.accepts("activation"), "a torso that takes `activation`"),
         "network.memory_size": (network.memory, "network=gru or network=lstm"),
         "algo.sequence_length": (network.memory, "network=gru or network=lstm"),
         "env.twin": (config.env.twin, "an env that has a twin, captured on the CPU"),

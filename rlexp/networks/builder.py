@@ -15,7 +15,7 @@ from rlexp.core.state import State
 from rlexp.core.user_code import is_users
 from rlexp.errors import UserError
 from rlexp.networks.recurrent import CELLS
-from rlexp.networks.torsos import MLP, ConvNet, Joined
+from rlexp.networks.torsos import MLP, Activation, ConvNet, Joined, LayerNorm
 
 ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -32,6 +32,7 @@ class NetworkSettings(Settings):
     hidden: Layers = [128]
     activation: Literal["relu", "tanh", "elu", "leaky_relu", "silu"] = "relu"
     init: Literal["default", "orthogonal", "normal"] = "default"
+    layer_norm: bool = False  # before each activation
     kwargs: dict[str, Any] = {}
     memory: Literal["gru", "lstm"] | None = None
     memory_size: Width = 64
@@ -79,7 +80,7 @@ class RecurrentFeatures(Features):
         settings = builder.settings
         self.memory = CELLS[str(settings.memory)](self.size, settings.memory_size)
         sizes = [self.size + settings.memory_size, *after]
-        self.combine = builder.initialised(MLP(sizes[:1], after, ACTIVATIONS[settings.activation]))
+        self.combine = builder.initialised(MLP(sizes[:1], after, builder.activation))
         self.size = sizes[-1]
 
     def forward(self, obs: Tensor) -> Tensor:
@@ -96,6 +97,11 @@ class Builder:
     def accepts(self, argument: str) -> bool:
         return argument in inspect.signature(self.torso).parameters
 
+    @property
+    def activation(self) -> Activation:
+        plain = ACTIVATIONS[self.settings.activation]
+        return (lambda: nn.Sequential(LayerNorm(), plain())) if self.settings.layer_norm else plain
+
     def features(self, shape: Sequence[int], hidden: Sequence[int] | None = None) -> Features:
         settings = self.settings
         if not settings.memory:
@@ -108,7 +114,7 @@ class Builder:
     def _torso(self, shape: Sequence[int], hidden: Sequence[int] | None = None) -> nn.Module:
         offered = {
             "hidden": self.settings.hidden if hidden is None else hidden,
-            "activation": ACTIVATIONS[self.settings.activation],
+            "activation": self.activation,
         }
         arguments = {name: value for name, value in offered.items() if self.accepts(name)}
         try:

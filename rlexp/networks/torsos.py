@@ -15,6 +15,15 @@ LARGE_IMAGE = 36  # pixels a side: the least that NatureCNN can take
 _REST_WIDTH = 64
 
 
+class LayerNorm(nn.Module):
+    """Gives each row's units, or each pixel's channels, a mean of 0 and a variance of 1."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        axis = 1 if x.ndim == 4 else -1
+        centred = x - x.mean(axis, keepdim=True)
+        return centred * (centred.square().mean(axis, keepdim=True) + 1e-6).rsqrt()
+
+
 class MLP(nn.Sequential):
     takes_one_hot = False  # then the first product only picks a column of the weights
 

@@ -15,7 +15,7 @@ from rlexp.algos import DQN, Agent, captured, like
 from rlexp.errors import RunFailed, UserError
 
 Q_LEARNERS = ("dqn", "double_dqn", "dueling_dqn", "clipped_double_dqn", "c51", "qr_dqn", "rainbow")
-DISCRETE_ALGOS = (*Q_LEARNERS, "sac", "reinforce", "actor_critic", "trpo", "ppo")
+DISCRETE_ALGOS = (*Q_LEARNERS, "sac", "reinforce", "actor_critic", "trpo", "ppo", "pqn")
 MASKED = replace(DISCRETE, choices=(3,), masked=True)
 S0, S1 = [1, 0], [0, 1]
 # From S0 to S1, where the last action is forbidden.

@@ -60,7 +60,7 @@ EVERYTHING = {
     "normalise_rewards": True,
 }
 CHOICES, FORCES = spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (2,))
-CASES = [(name, CHOICES, {}) for name in ("dqn", "clipped_double_dqn", "qr_dqn", "rainbow")]
+CASES = [(name, CHOICES, {}) for name in ("dqn", "clipped_double_dqn", "qr_dqn", "rainbow", "pqn")]
 CASES += [(name, space, {}) for name in ("trpo", "ppo", "sac") for space in (CHOICES, FORCES)]
 CASES += [
     ("reinforce", CHOICES, {"weight": "return", "reduction": "sum"}),

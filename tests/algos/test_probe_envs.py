@@ -57,7 +57,7 @@ SETTINGS = {
 }
 Q_LEARNERS = ["dqn", "double_dqn", "dueling_dqn", "clipped_double_dqn", "c51", "qr_dqn", "rainbow"]
 EITHER = ["reinforce", "actor_critic", "trpo", "ppo", "sac"]
-CASES = [(name, False) for name in Q_LEARNERS + EITHER]
+CASES = [(name, False) for name in [*Q_LEARNERS, "pqn", *EITHER]]
 CASES += [(name, True) for name in [*EITHER, "ddpg", "td3"]]
 OWN = {
     "sac": {"tau": 0.05, "lr": 0.003},

@@ -140,7 +140,7 @@ def test_the_shortcut_to_next_values_bootstraps_at_every_time_limit(tmp_path, mo
         return bool(agent.next_values), steps.value_target
 
     has_shortcut, with_it = targets("with")
-    monkeypatch.setattr("rlexp.algos.base.on_policy._WORTH_A_SHORTCUT", 999)
+    monkeypatch.setattr("rlexp.algos.base.rollouts._WORTH_A_SHORTCUT", 999)
     still_has, without = targets("without")
     assert has_shortcut and not still_has
     torch.testing.assert_close(with_it, without)

@@ -75,7 +75,7 @@ def test_only_the_function_at_fault_runs_eager(tmp_path):
     ("name", "env"),
     [
         *((name, "CartPole-v1") for name in ("clipped_double_dqn", "qr_dqn", "rainbow", "sac")),
-        *((name, "CartPole-v1") for name in ("reinforce", "actor_critic", "trpo", "ppo")),
+        *((name, "CartPole-v1") for name in ("reinforce", "actor_critic", "trpo", "ppo", "pqn")),
         *((name, "Pendulum-v1") for name in ("td3", "sac", "ppo")),
     ],
 )

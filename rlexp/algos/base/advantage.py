@@ -1,16 +1,14 @@
-"""What TRPO and PPO share: generalised advantages, and epochs of minibatches over a rollout."""
+"""What TRPO and PPO share: generalised advantages, and how the critic is fitted."""
 
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from rlexp.algos.base.agent import AgentSettings, Context
+from rlexp.algos.base.epochs import InEpochs
 from rlexp.algos.base.on_policy import OnPolicy, OnPolicySettings
 from rlexp.algos.losses import squared_error
-from rlexp.buffers.minibatches import Minibatches, SequenceMinibatches
-from rlexp.capture import captured
 from rlexp.core.settings import PositiveCount, Share
 from rlexp.core.transition import Transition
 
@@ -21,19 +19,11 @@ class AdvantageSettings(OnPolicySettings):
     batch_size: PositiveCount | None = None  # unset means the whole rollout
 
 
-class AdvantageLearner(OnPolicy):
+class AdvantageLearner(InEpochs, OnPolicy):
     Settings: ClassVar[type[AgentSettings]] = AdvantageSettings
 
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
-        self.reuse = settings.epochs
-        sizes, sequences = (
-            (self.buffer.size, settings.epochs, settings.batch_size),
-            self.buffer.sequences,
-        )
-        self.minibatches = (
-            SequenceMinibatches(*sizes, sequences) if sequences else Minibatches(*sizes)
-        )
         one, policy = (
             torch.zeros(1),
             torch.zeros(1, sum(self.spec.choices) + 2 * self.spec.action_size),
@@ -56,15 +46,6 @@ class AdvantageLearner(OnPolicy):
                 old_policy=policy.parameters,
             )
 
-    def annotate(self, **columns: Tensor) -> None:
-        """Give the rollout's steps these columns, which each minibatch then has too."""
-        for name, column in columns.items():
-            self.buffer.write(slice(len(column)), {name: column})
-
-    @abstractmethod
-    def update_minibatch(self, batch: Transition) -> None:
-        """One gradient step."""
-
     def critic_loss(self, batch: Transition) -> Tensor:
         return batch.mean(squared_error(self.critic(batch.obs), batch.value_target))
 
@@ -72,18 +53,3 @@ class AdvantageLearner(OnPolicy):
         loss = self.critic_loss(batch)
         self.critic_optimiser.minimise(loss)
         self.log(critic_loss=loss)
-
-    def update_actor(self, rollout: Transition) -> None:
-        """For an actor that takes one step a rollout. It is plain Python, so it can branch."""
-
-    def learn_from(self, size: int, padded: bool) -> None:
-        super().learn_from(size, padded)
-        if type(self).update_actor is not AdvantageLearner.update_actor:  # slicing takes a while
-            self.update_actor(self.buffer.first(size, padded))
-        count, seed = int(self.buffer.count), [self.seed, int(self.step)]
-        for times, *shape in self.minibatches.deal(count, size, self.may_pad, seed):
-            self.next_minibatch.repeat(times, *shape)
-
-    @captured
-    def next_minibatch(self, width: int, padded: bool) -> None:
-        self.update_minibatch(self.minibatches.take(self.buffer.steps, width, padded))

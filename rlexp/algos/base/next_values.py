@@ -1,11 +1,11 @@
 """V(s') of a rollout's steps, without a second pass over them all."""
 
-from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from rlexp.capture import Executor, captured
+from rlexp.capture import captured
 from rlexp.core.transition import Transition
 
 _FEWEST_ROWS = 16  # a narrower batch takes as long
@@ -18,12 +18,11 @@ class NextValues:
     only_learns = True
     transient = ("rows", "at_cuts")  # each rollout makes them anew
 
-    def __init__(
-        self, executor: Executor, critic: Callable[[Tensor], Tensor], steps: Transition, envs: int
-    ) -> None:
-        self.executor, self.critic, self.steps, self.envs = executor, critic, steps, envs
-        self.rows = torch.zeros(max(envs, _FEWEST_ROWS), dtype=torch.int64)
-        self.at_cuts = torch.zeros_like(steps.reward)
+    def __init__(self, agent: Any) -> None:
+        self.agent, self.executor = agent, agent.executor
+        self.steps, self.envs = agent.buffer.steps, agent.spec.num_envs
+        self.rows = torch.zeros(max(self.envs, _FEWEST_ROWS), dtype=torch.int64)
+        self.at_cuts = torch.zeros_like(self.steps.reward)
 
     def prepare(self) -> None:
         """Call this when the rollout is full."""
@@ -39,7 +38,7 @@ class NextValues:
     @captured
     def _ask(self) -> None:
         with torch.no_grad():
-            self.at_cuts[self.rows] = self.critic(self.steps.next_obs[self.rows])
+            self.at_cuts[self.rows] = self.agent.state_value(self.steps.rows(self.rows).next_obs)
 
     def __call__(self, rollout: Transition, values: Tensor) -> Tensor:
         """For a rollout that has been given `at_cuts` as its column `value_at_cut`."""

@@ -20,6 +20,7 @@ _NEVER_BETWEEN_REPLAYS = (
     | {"act", "greedy", "assess", "q", "epsilon", "shaped_reward", "remember"}
     | {"update", "batch", "losses", "td_target", "next_value", "compare", "descend"}
     | {"update_minibatch", "advantages", "weights", "actor_loss", "critic_loss", "soft_value"}
+    | {"state_value"}
 )
 
 

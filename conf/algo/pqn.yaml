@@ -1,0 +1,2 @@
+agent: rlexp.algos.pqn:PQN
+presets: [pqn]
