@@ -200,6 +200,8 @@ def test_a_repeated_config_follows_a_new_budget(cli):
 
 
 def test_dear_evaluations_are_smaller_but_evenly_spread():
-    run = rlexp.train("env=acrobot env.max_episode_steps=20 algo.gamma=0.5 steps=1000")
+    run = rlexp.train(
+        "env=acrobot env.twin=false env.max_episode_steps=20 algo.gamma=0.5 steps=1000"
+    )
     assert set(np.diff(run.eval.step)) == {50}
     assert run.info["evaluation_episodes"] == [1] * 19 + [10]

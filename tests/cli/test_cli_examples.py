@@ -87,7 +87,7 @@ def test_curiosity_is_learned_from_but_never_recorded_as_return(cli):
     line = "experiment=smoke algo=curious env=mountaincar algo.normalise_rewards=false steps=1600"
     curious, plain = (rlexp.train(f"{line} algo.curiosity={weight}") for weight in (50, 0))
     assert curious.info["eager_because"] == {}
-    assert set(curious.episodes["return"]) == {-200}
+    assert (curious.episodes["return"] == -curious.episodes.length).all()
     assert curious.train.novelty.iloc[-1] < curious.train.novelty.iloc[0] / 2
     assert curious.eval.value_realised[0] > plain.eval.value_realised[0] + 10
 

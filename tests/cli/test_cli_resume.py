@@ -34,6 +34,8 @@ PARTIAL = Path("cut/checkpoint/state.safetensors.partial")
 
 
 def classic(algo):
+    if algo == "pqn":  # its preset's rollout is longer than these runs
+        return "algo=pqn env=cartpole env.num_envs=2"
     return f"algo={algo} env={'pendulum' if algo in CONTINUOUS_ONLY else 'cartpole'}"
 
 
@@ -65,7 +67,7 @@ def interrupt_after(patch, step):
     ],
 )
 def test_stopped_in_mid_episode(cli, monkeypatch, typed):
-    line = f"{SMOKE} {typed} log_every=77"
+    line = f"{SMOKE} {typed} log_every=77 checkpoint.every=77"
     cli(f"{line} hydra.run.dir=whole")
     with monkeypatch.context() as patch:
         interrupt_after(patch, 231)

@@ -202,7 +202,7 @@ def test_a_run_without_an_update_says_so(cli):
         ("algo=ddpg env=pendulum algo.target_noise_clip=0.1", "algo.target_noise above 0"),
         ("algo=reinforce eval.bias_episodes=3", "a critic"),
         ("eval.max_steps=10", "without a time limit"),
-        ("env=acrobot env.twin=true", "CartPole or Pendulum"),
+        ("env.id=Blackjack-v1 env.twin=true", "an env that has a twin"),
         ("algo.agent=rlexp.algos.base.off_policy:OffPolicy", "has to define"),
         ("network.hidden=[1e12]", "16384"),
     ],

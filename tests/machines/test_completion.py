@@ -16,7 +16,7 @@ import pytest
         ("train --mul", ["--multirun"]),
         ("train al", ["algo="]),
         ("train algo=d", ["algo=ddpg", "algo=double_dqn", "algo=dqn", "algo=dueling_dqn"]),
-        ("train -m algo=dqn,p", ["algo=dqn,ppo"]),
+        ("train -m algo=dqn,p", ["algo=dqn,ppo", "algo=dqn,pqn"]),
         ("train --config-dir mine env=ma", ["env=maze"]),
         ("train hydra.searchpath=[mine] env=ma", ["env=maze"]),
         ("train algo=ppo seed=0,1 algo.epo", ["algo.epochs="]),
