@@ -121,7 +121,7 @@ def test_taxi_never_gets_a_forbidden_action(name, tmp_path, monkeypatch):
         return step(env, action)
 
     monkeypatch.setattr(kind, "step", watched)
-    where = {"hydra.run.dir": tmp_path / "run"}
+    where = {"env.twin": False, "hydra.run.dir": tmp_path / "run"}
     run = rlexp.train(
         {"algo": name, "env.id": "Taxi-v4", "steps": 3_000, "eval.every": 1_500} | where
     )
