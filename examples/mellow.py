@@ -1,7 +1,5 @@
 """An algorithm of your own: `rlexp train algo=mellow`."""
 
-import math
-
 from rlexp.algos import DQN, DQNSettings
 
 
@@ -17,4 +15,5 @@ class MellowDQN(DQN):
 
     def next_value(self, next_obs):
         q, omega = self.target(next_obs), self.settings.omega
-        return ((omega * q).logsumexp(1) - math.log(q.shape[1])) / omega
+        count = self.allowed(next_obs).sum(1)  # all the actions, unless the env has a mask
+        return ((omega * q).logsumexp(1) - count.log()) / omega

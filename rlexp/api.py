@@ -61,6 +61,11 @@ class Run:
         self, best: bool = False, device: str = "cpu", overrides: Overrides = ()
     ) -> "SavedPolicy":
         """`overrides` change the env that it plays, as in `env.kwargs.prices=test.csv`."""
+        return self._policy(best, device, overrides, held_out=True)
+
+    def _policy(
+        self, best: bool, device: str, overrides: Overrides, held_out: bool
+    ) -> "SavedPolicy":
         from rlexp.core.plugins import require_trust
         from rlexp.runs.folder import RunFolder
         from rlexp.training.other_env import typed_changes
@@ -69,7 +74,7 @@ class Run:
         require_trust([self.config], self.imports)
         folder = RunFolder(self.path)
         folder.require_variables()
-        return SavedPolicy(folder, best, device, typed_changes(from_python(overrides)))
+        return SavedPolicy(folder, best, device, typed_changes(from_python(overrides)), held_out)
 
     def export(
         self, out: Folder | None = None, best: bool = False, overrides: Overrides = ()
@@ -78,7 +83,7 @@ class Run:
         from rlexp.export.write import export
 
         path = _path(out) if out else self.path / "policy.onnx"
-        return export(self.load_policy(best, overrides=overrides), path)
+        return export(self._policy(best, "cpu", overrides, held_out=False), path)
 
 
 class Sweep:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from argparse import Namespace
 
 from rlexp.api import Run, load
@@ -24,6 +25,8 @@ def evaluate(arguments: Namespace) -> int:
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # a video needs no window
     run, seed, sample = _one_run(arguments), arguments.seed, arguments.sample
     policy = run.load_policy(arguments.best, arguments.device, arguments.overrides)
+    if arguments.best:
+        _note_a_lucky_best(run, policy.step)
     video = policy.record(run.path / "episode.mp4", seed, sample) if arguments.video else None
     result = policy.evaluate(arguments.episodes, seed, sample)
     if arguments.json:
@@ -42,13 +45,28 @@ def evaluate(arguments: Namespace) -> int:
     return 0
 
 
+def _note_a_lucky_best(run: Run, step: int) -> None:
+    if step == run.info.get("steps"):  # the last policy wasn't chosen
+        return
+    counts = zip(run.eval.get("step", ()), run.info.get("evaluation_episodes", ()), strict=False)
+    if 0 < (count := dict(counts).get(step, 0)) < run.config["eval"]["episodes"]:
+        print(
+            f"Note: this policy was chosen on only {count} of eval.episodes, so perhaps by luck. "
+            "Train with eval.max_share=null to play them all.",
+            file=sys.stderr,
+        )
+
+
 def _where(policy: SavedPolicy) -> str:
     changes = [f"{key}={value}" for key, value in policy.differences().items()]
     return f", with {' and '.join(changes)}" if changes else ""
 
 
 def export(arguments: Namespace) -> int:
-    exported = _one_run(arguments).export(arguments.out, arguments.best, arguments.overrides)
+    run = _one_run(arguments)
+    exported = run.export(arguments.out, arguments.best, arguments.overrides)
+    if arguments.best:
+        _note_a_lucky_best(run, exported.step)
     print(f"Wrote {exported.path}, the policy of step {exported.step:,}.")
     for kind, ends in (("input ", exported.inputs), ("output", exported.outputs)):
         for name, form in ends.items():

@@ -22,6 +22,10 @@ class EnvChanges(Settings):
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(include=self.model_fields_set)
 
+    def seeded_as(self, seed_once: bool) -> "EnvChanges":
+        """With what the trial found of the changed env, unless the user has said otherwise."""
+        return self.model_validate({"seed_once": True} | self.as_dict()) if seed_once else self
+
     def applied_to(self, env: EnvSettings) -> EnvSettings:
         """`kwargs` are added to the env's own, and `kwargs=null` clears those."""
         changes = self.as_dict()

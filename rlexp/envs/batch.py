@@ -55,7 +55,7 @@ class Envs(ABC):
             flags=tuple(self.observations.flags) * settings.frame_stack,
             one_hot=self.observations.is_one_hot and settings.frame_stack == 1,
             pictures=tuple(self.observations.pictures),
-            masked=settings.masks and bool(self.actions.choices),
+            masked=bool(settings.masks and self.actions.choices),
         )
         self.obs = torch.zeros(count, *self.spec.obs_shape, dtype=dtype)
         self.command = torch.zeros(count, self.actions.size, dtype=torch.float64)

@@ -45,7 +45,7 @@ def as_flags(mask: Any, choices: tuple[int, ...], place: str) -> np.ndarray:
         wanted = f"each of the {sum(choices)} actions"
         if len(choices) > 1:
             wanted = f"each option of each dimension ({' + '.join(map(str, choices))})"
-        came = " ".join(repr(mask).split())[:80]
+        came = " ".join(repr(mask).split()) if len(flat) <= 12 else f"one of {len(flat)} values"
         raise ValueError(
             f"{place} needs True or False for {wanted}, True where it is allowed, and {came} came. "
             "To ignore it, set env.masks=false"

@@ -87,11 +87,6 @@ class Observations:
             raise UserError(f"Observations in {space} hold no numbers to learn from.")
         self.shape = (len(self.flags),)
 
-    def summary(self) -> str:
-        """The same for two envs whose observations a policy can take alike."""
-        sizes = (f"{part.name} of {part.shape or part.space}" for part in self.parts)
-        return f"{', '.join(sizes)}, seen as {self.shape} of {self.dtype}".replace("torch.", "")
-
     def pick(self, obs: Any, part: Numbers) -> Any:
         value = obs
         try:

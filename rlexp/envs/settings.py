@@ -39,7 +39,7 @@ class EnvSettings(Settings):
     frame_stack: Annotated[PositiveCount, Field(le=64)] = 1
     hide: Hidden = []  # parts of observations
     twin: bool = True
-    masks: bool = False  # a new run has it on wherever the env offers a mask
+    masks: bool | None = False  # a new run has True if the env offers a mask, and else None
     one_copy: bool = False  # whether it allows no second copy at the same time
     seed_once: bool = False  # for an env that starts its data again whenever it is seeded
     origin: list[Number] = []  # subtracted from each observation

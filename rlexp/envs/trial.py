@@ -51,7 +51,7 @@ class Findings(NamedTuple):
 def try_out(settings: EnvSettings, with_a_second_copy: bool) -> Findings:
     """`settings.masks` says whether to look for masks."""
     if is_stock(settings):
-        return Findings(has_masks=settings.masks and is_taxi(settings.id))
+        return Findings(has_masks=bool(settings.masks) and is_taxi(settings.id))
     with globals_restored(), ExitStack() as copies:
         seed_globals(0)
         untouched = _generators()

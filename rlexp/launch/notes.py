@@ -42,7 +42,8 @@ def print_notes(infos: Collection[dict[str, Any]]) -> None:
             notes.append(f"a resume wasn't exact: {cause}.")
         if info["status"] == "finished" and not info.get("updated", True):
             notes.append(
-                "the budget ended before the first update, so the policy is untrained. "
+                "the budget ended before the first update, so the policy is "
+                f"{'unchanged' if info.get('init_from') else 'untrained'}. "
                 "Raise it past algo.learning_starts, or past one rollout."
             )
     if gaps := [info["final"] for info in infos if _plays_worse_than_it_trained(info)]:

@@ -1,7 +1,7 @@
 """Fills in presets and defaults, and refuses what can't work, before anything is written."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,14 +25,15 @@ from rlexp.envs.trial import Findings, try_out
 from rlexp.envs.twins import has_twin
 from rlexp.errors import TooLarge, UserError, require_extra
 from rlexp.launch.env_processes import env_processes
-from rlexp.launch.held_out import check_held_out
+from rlexp.launch.held_out import try_held_out
+from rlexp.launch.inheriting import drop_outdated, start_as_the_source
 from rlexp.launch.schedules import resolve_percentages, stretch
 from rlexp.launch.weighing import weigh
 from rlexp.networks.builder import Builder
 from rlexp.networks.torsos import LARGE_IMAGE
 from rlexp.runs.source import edited_since_import, sources
 from rlexp.training.build import build_agent
-from rlexp.training.warm_start import WarmStart, setting, source_run
+from rlexp.training.warm_start import WarmStart
 
 _SECTIONS = ("algo", "env", "network", "device", "eval", "checkpoint")
 _OF_THE_AGENT = ("algo", "env", "network", "device")
@@ -65,8 +66,10 @@ class Resolver:
         _require_sections(given | {"where_used": where_used}, [*_SECTIONS, "where_used"])
         _require_sections(where_used, _SECTIONS)
         given = {section: {} for section in _SECTIONS} | given
-        plain_env = {"masks": True} | given["env"] | {"n_actions": None}
-        plain_env = validate(EnvSettings, plain_env, "env")
+        masks = True if given["env"].get("masks") is None else given["env"]["masks"]
+        plain_env = validate(EnvSettings, given["env"] | {"n_actions": None, "masks": masks}, "env")
+        if composed.base and "init_from" in composed.typed:  # it brings its own
+            plain_env = plain_env.model_copy(update={"origin": []})
         findings, plain = self._try_out(plain_env, given, composed.asked), self.spec(plain_env)
         asked = preset.get("name") if isinstance(preset, dict) else preset
         offered = merge(
@@ -88,9 +91,10 @@ class Resolver:
         values = merge(defaults, _network(composed.files, given, plain), offered, given)
         if composed.base:
             self._note(stretch(values, composed.base, composed.typed, plain))
+            drop_outdated(values, composed.base, composed.typed)
         resolve_percentages(values, plain)
         if values.get("init_from") is not None:
-            _start_as_the_source(values)
+            self._note(start_as_the_source(values))
         self._fit_to(findings, values, composed.asked)
         auto = [key for key in ("name", "threads") if values["device"].get(key, "auto") == "auto"]
         for_the_node = tuple(auto) if _is_large_image(plain) and not self.runs_here else ()
@@ -117,7 +121,7 @@ class Resolver:
         values["algo"] = algo.model_dump(exclude=set(unused))
         config = RunConfig.from_dict(values)
         if config.eval.env:
-            self._once(check_held_out, config, "env", "eval")
+            config = self._fit_to_held_out(config)
         needs = {f"algo.{key}": what for key, what in unused.items()} | _unused(
             config, self.spec(config.eval_env) if config.eval.episodes else spec
         )
@@ -128,17 +132,23 @@ class Resolver:
                 raise UserError(f"{key} has no effect here: it needs {what}.")
         checked = self.check(config)
         if config.init_from:
-            self._once(self._try_warm_start, config, "init_from", "init_best", *_OF_THE_AGENT)
+            self._try_warm_start(config)
         return replace(checked, for_the_node=for_the_node)
 
-    def _once(self, check: Callable[[RunConfig], None], config: RunConfig, *reads: str) -> None:
-        if (key := config.model_dump_json(include=set(reads))) not in self._tried:
-            check(config)
-            self._tried.add(key)
+    def _fit_to_held_out(self, config: RunConfig) -> RunConfig:
+        if (key := config.model_dump_json(include={"env", "eval"})) not in self._findings:
+            self._findings[key] = try_held_out(config)
+        for note in self._findings[key].notes:
+            self._note(note)
+        changes = config.eval.env.seeded_as(self._findings[key].seed_once)
+        return config.model_copy(update={"eval": config.eval.model_copy(update={"env": changes})})
 
     def _try_warm_start(self, config: RunConfig) -> None:
-        if agent := self.agent(config):
-            self._note(WarmStart(config, agent).note())
+        key = config.model_dump_json(include={"init_from", "init_best", *_OF_THE_AGENT})
+        if key not in self._tried and (agent := self.agent(config)):
+            for note in WarmStart(config, agent).notes():
+                self._note(note)
+            self._tried.add(key)
 
     def placed(self, config: RunConfig, keys: Sequence[str]) -> RunConfig:
         """With these device settings decided for this machine."""
@@ -198,7 +208,12 @@ class Resolver:
         env = values["env"]
         for note in findings.notes:
             self._note(note)
-        env["masks"] = findings.has_masks
+        if env.get("masks") and not findings.has_masks:
+            self._note(
+                f"env.masks is true, but {env['id']} offers no action mask: see docs/masks.md."
+            )
+        # False is the user's choice, which `--config` keeps. None only says that there was none.
+        env["masks"] = findings.has_masks or (None if env.get("masks") in (None, True) else False)
         if findings.seed_once:
             env.setdefault("seed_once", True)
         if findings.origin and values["algo"].get("normalise_observations") is True:
@@ -232,13 +247,6 @@ def _require_sections(values: dict[str, Any], sections: Sequence[str]) -> None:
     for section in sections:
         if not isinstance(values.get(section, {}), dict):
             raise UserError(f"{section} holds several settings. Write {section}.NAME=VALUE.")
-
-
-def _start_as_the_source(values: dict[str, Any]) -> None:
-    """The normaliser of `init_from` has its statistics from that run's origin."""
-    run = source_run(str(values["init_from"]))
-    values["init_from"] = run.path.as_posix()  # so that it is found from any folder
-    values["env"].setdefault("origin", setting(run.config(), "env.origin") or [])
 
 
 def _images(spec: Spec) -> list[tuple[int, ...]]:

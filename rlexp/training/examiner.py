@@ -30,7 +30,7 @@ class Examiner:
         # On a held-out env, every policy plays the same episodes, which makes a fair choice.
         seed = derive_seed(config.seed, "evaluation", 0 if settings.env else progress.step)
         with globals_restored():  # a user's env or network may draw from them
-            evaluator = self._evaluator(on_twin=config.env.twin and not final)
+            evaluator = self._evaluator(on_twin=config.env.twin and not (final or settings.env))
             is_held_out = not is_same_world(config.env, config.eval_env)
             if is_held_out:
                 seed_globals(config.seed)

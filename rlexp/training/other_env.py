@@ -6,7 +6,7 @@ from rlexp.config.arguments import key_of, tidy
 from rlexp.config.other_env import EnvChanges
 from rlexp.config.schema import validate
 from rlexp.envs.settings import EnvSettings
-from rlexp.envs.trial import try_out
+from rlexp.envs.trial import Findings, try_out
 from rlexp.errors import UserError
 
 
@@ -28,6 +28,16 @@ def typed_changes(overrides: Sequence[str]) -> EnvChanges:
     return validate(EnvChanges, composer.typed(overrides)["env"], "env")
 
 
-def try_other_env(env: EnvSettings) -> None:
-    if try_out(env, with_a_second_copy=False).has_masks != env.masks:
+def try_other_env(env: EnvSettings, trained: EnvSettings) -> Findings:
+    if shown := set(map(str, trained.hide)) - set(map(str, env.hide)):
+        raise UserError(
+            f"The policy has never seen {', '.join(sorted(shown))}, which env.hide hid in "
+            "training. Keep that hidden too."
+        )
+    findings = try_out(env.model_copy(update={"masks": env.masks is not False}), False)
+    if env.masks and not findings.has_masks:
         raise UserError(f"The policy trains with action masks, and this {env.id} offers none.")
+    if findings.has_masks and not env.masks:
+        note = f"this {env.id} offers an action mask, which a policy trained without one ignores."
+        return findings._replace(notes=[*findings.notes, note])
+    return findings

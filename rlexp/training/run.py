@@ -17,6 +17,7 @@ from rlexp.config.schema import RunConfig
 from rlexp.core.output import prints_to_stderr
 from rlexp.core.randomness import seed_globals
 from rlexp.core.user_code import is_users
+from rlexp.envs.interface import Interface
 from rlexp.envs.settings import EnvSettings
 from rlexp.errors import RunFailed, UserError
 from rlexp.runs.disk import discard, scratch_work, write_atomically
@@ -56,6 +57,7 @@ def _describe(trainer: Trainer) -> dict[str, Any]:
         "value_units": _value_units(env, agent, progress),
         "bias_missing": progress.bias_missing,
         "evaluation_episodes": progress.evaluation_episodes,
+        "interface": Interface.of(trainer.envs)._asdict(),
         "held_out": bool(trainer.config.eval.env),
         "init_from": progress.init_from,
         "code": progress.code,

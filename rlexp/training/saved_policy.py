@@ -20,7 +20,9 @@ from rlexp.core.user_code import is_users
 from rlexp.envs.batch import Envs
 from rlexp.envs.build import make_envs
 from rlexp.envs.gym_envs import GymEnvs
+from rlexp.envs.interface import Interface
 from rlexp.envs.masks import given_mask
+from rlexp.envs.trial import Findings
 from rlexp.errors import RunFailed, UserError, require_extra
 from rlexp.runs.folder import RunFolder
 from rlexp.runs.source import sources_of, what_changed
@@ -44,12 +46,14 @@ class SavedPolicy:
     """Call it with one observation of the run's env to get the greedy action for that env."""
 
     @prints_to_stderr()
-    def __init__(self, run: RunFolder, best: bool, device: str, changes: EnvChanges) -> None:
-        """It plays the env that the run was evaluated on, with these `changes`."""
+    def __init__(
+        self, run: RunFolder, best: bool, device: str, changes: EnvChanges, held_out: bool = True
+    ) -> None:
+        """It plays the run's env with these `changes`: its held-out one, if it has one and may."""
         config = RunConfig.from_dict(run.config())
-        self.played, self.is_changed = changes.applied_to(config.eval_env), bool(changes)
-        if changes:
-            try_other_env(self.played)
+        env = config.eval_env if held_out else config.env
+        findings = try_other_env(changes.applied_to(env), config.env) if changes else Findings()
+        self.played = changes.seeded_as(findings.seed_once).applied_to(env)
         placed = validate(DeviceSettings, {"name": device, "capture": config.device.capture})
         self.config = config.model_copy(update={"device": placed})
         if not is_users(agent_class(run.config()["algo"])):  # ours act without their buffers
@@ -62,6 +66,9 @@ class SavedPolicy:
             self.observations, self.actions, self.spec = envs.observations, envs.actions, envs.spec
             self.actions.integer = int
             self.can_draw = "rgb_array" in envs.members[0].metadata.get("render_modes", ())
+            rescaling = _fit(Interface.of(envs), run)
+        for note in filter(None, [*findings.notes, rescaling]):
+            print(f"Note: {note}", file=sys.stderr)
         if best and not config.eval.episodes:
             raise UserError("This run has no best policy, since it had eval.episodes=0.")
         info, found = run.info(), sources_of(run.config())
@@ -79,16 +86,7 @@ class SavedPolicy:
             raise UserError(f"{run.path} has no checkpoint.")
         progress, digest = saved.values["progress"], saved.digest
         best = best and best_is_earlier(saved, run.info())
-        try:
-            restore_policy(self.agent, saved, best)
-        except UserError as error:
-            if self.is_changed and "has shape" in str(error):
-                actions, seen = self.actions.space, self.observations.summary()
-                raise UserError(
-                    f"The policy needs the observations and actions that it trained with, and this "
-                    f"env has {seen}, and {actions}. {error}"
-                ) from None
-            raise
+        restore_policy(self.agent, saved, best)
         self.kept = env_of_policy(saved, best)
         self.step: int = progress["best_step" if best else "step"]
         return saved.digest == digest
@@ -187,6 +185,17 @@ class SavedPolicy:
         finally:
             for tensor, value in zip(moved, before, strict=True):
                 tensor.copy_(value)
+
+
+def _fit(here: Interface, run: RunFolder) -> str:
+    """Refuses an env that the policy would misread. Returns a note, if any."""
+    if not (trained := Interface.recorded(run.info())):
+        return ""
+    if cause := here.misfit(trained):
+        raise UserError(f"The policy doesn't fit this env: {cause}")
+    return (
+        here.rescaling(trained) and f"{here.rescaling(trained)} They are scaled to the new range."
+    )
 
 
 def _viewable(frame: Any) -> np.ndarray:

@@ -3,34 +3,35 @@
 Only that run's tensors and plain values are read. None of the code that it names is imported.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from rlexp.algos.base.agent import Agent
-from rlexp.config.arguments import as_override
 from rlexp.config.schema import RunConfig
 from rlexp.core.holdings import only_learns, walk
 from rlexp.core.shared import users_functions
-from rlexp.core.shell import command_line
 from rlexp.core.user_code import names_in
 from rlexp.errors import UserError
+from rlexp.networks.target import Target
 from rlexp.runs.checkpoint import Checkpoint
 from rlexp.runs.folder import RunFolder, find_runs
 from rlexp.training.saving import best_is_earlier, names_for_acting, open_checkpoint
 
 # With another value, the same weights would mean something else.
 _MEANING = (
-    *("network.activation", "algo.normalise_observations", "env.origin"),
+    *("network.activation", "algo.normalise_observations", "env.origin", "env.hide"),
+    *("algo.normalise_rewards", "env.reward_scale"),
     *("algo.distribution", "algo.v_min", "algo.v_max"),
 )
 _SHAPE = (
     *("algo.name", "network.torso", "network.hidden", "network.memory", "network.memory_size"),
     *("algo.critic_hidden", "env.id", "env.frame_stack", "env.n_actions"),
 )
+# These are learned, but the setting that they start from is the user's to change.
+_STARTS_FROM = {"agent.actor.log_std": "algo.initial_std", "agent.log_alpha.0": "algo.alpha"}
 _OF_ONE_RUN = ("agent.reward_scaler.running", "agent.step", "agent.finished_updates")
 
 
@@ -63,6 +64,7 @@ class WarmStart:
         self.is_best = config.init_best and best_is_earlier(saved, self.run.info())
         self.prefix = "best." if self.is_best else ""
         self.wanted, self.fresh = self._match()
+        self.as_set = [name for name in self.wanted if self._is_set_anew(name)]
         if differences := self._differences(_MEANING):
             raise self._refusal(f"its weights mean something else, since {differences[0]}")
 
@@ -86,6 +88,12 @@ class WarmStart:
                 )
         return wanted, fresh
 
+    def _is_set_anew(self, name: str) -> bool:
+        if not (key := _STARTS_FROM.get(name)):
+            return False
+        is_fixed = key == "algo.alpha" and getattr(self.config.algo, "alpha_lr", 1) == 0
+        return is_fixed or bool(self._differences([key]))
+
     def _differences(self, keys: Iterable[str]) -> list[str]:
         ours = self.config.as_dict()
         pairs = {key: (setting(ours, key), setting(self.theirs, key)) for key in keys}
@@ -96,26 +104,35 @@ class WarmStart:
         ]
 
     def _refusal(self, cause: str) -> UserError:
-        others = [d for d in self._differences((*_SHAPE, *_MEANING)) if d not in cause]
-        source = as_override("init_from", self.run.path.as_posix())
-        again = command_line(["rlexp", "train", "--config", self.run.path / "config.yaml", source])
+        differences = self._differences((*_SHAPE, *_MEANING))
+        others = "".join(f" {each}." for each in differences if each not in cause)
+        keep = f" To keep its settings, add --config {self.run.path / 'config.yaml'}"
         return UserError(
-            f"init_from: {self.run.path} doesn't fit: {cause}. "
-            + "".join(f"{difference}. " for difference in others)
-            + f"To keep its settings, add your changes to: {again}"
+            f"init_from: {self.run.path} doesn't fit: {cause}.{others}{keep * bool(differences)}"
         )
 
-    def note(self) -> str:
-        if not self.fresh:
-            return ""
-        return f"the run of init_from has no {' or '.join(self.fresh)}, so that starts afresh."
+    @property
+    def step(self) -> int:
+        return self.saved.values["progress"]["best_step" if self.is_best else "step"]
+
+    def notes(self) -> Iterator[str]:
+        yield f"starting from the policy of step {self.step:,} of {self.run.path}."
+        for name in self.fresh:
+            if not isinstance(getattr(self.agent, name, None), Target):
+                yield f"the run of init_from has no {name}, so that starts afresh."
+        for name in self.as_set:
+            yield f"{_STARTS_FROM[name]} takes the place of what the run of init_from had learned."
+        if setting(self.theirs, "env.masks") and not self.config.env.masks:
+            yield "the run of init_from had action masks, and this one has none."
 
     def load(self) -> dict[str, Any]:
         """Returns what the new run records of where it came from."""
-        with torch.no_grad():
-            self.saved.restore({self.prefix + name: t for name, t in self.wanted.items()})
-        step = self.saved.values["progress"]["best_step" if self.is_best else "step"]
-        return {"run": self.run.path.as_posix(), "step": step, "checksum": self.saved.digest}
+        taken = {self.prefix + n: t for n, t in self.wanted.items() if n not in self.as_set}
+        self.saved.restore(taken)
+        for name in self.fresh:
+            if isinstance(target := getattr(self.agent, name, None), Target):
+                target.follow()
+        return {"run": self.run.path.as_posix(), "step": self.step, "checksum": self.saved.digest}
 
 
 def _learned_tensors(agent: Agent) -> dict[str, Tensor]:

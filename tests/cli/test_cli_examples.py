@@ -12,6 +12,7 @@ import torch
 from cli.harness import REPO, SMOKE, info, jobs
 
 import rlexp
+from rlexp.core.situation import Situation, situated
 
 EXAMPLES = REPO / "examples"
 MODULES = ["corridor", "mellow", "residual"]
@@ -47,8 +48,18 @@ def test_all_three_are_swept_natively_and_learn(cli):
 def test_the_soft_maximum(cli):
     agent = rlexp.train("experiment=smoke steps=5 algo=mellow algo.omega=2").policy.agent
     agent.target = lambda obs: torch.tensor([[0.0, 1.0]])
-    assert float(agent.next_value(None)) == pytest.approx(math.log((1 + math.e**2) / 2) / 2)
+    value = float(agent.next_value(torch.zeros(1, 4)))
+    assert value == pytest.approx(math.log((1 + math.e**2) / 2) / 2)
     assert "Did you mean algo.omega?" in cli(f"{SMOKE} algo=mellow algo.omga=2", expect=2).err
+
+
+def test_the_soft_maximum_is_over_the_allowed_actions(cli):
+    run = rlexp.train("experiment=smoke steps=1 algo=mellow env.id=Taxi-v4 eval.episodes=0")
+    agent, mask = run.policy.agent, torch.tensor([[True, False, True, False, False, False]])
+    for weight in agent.target.network.parameters():
+        weight.zero_()
+    obs = situated(torch.eye(500)[:1], Situation({"mask": mask}))
+    assert float(agent.next_value(obs)) == pytest.approx(0)
 
 
 def test_a_network_that_cant_be_captured_trains_in_eager_torch(cli):

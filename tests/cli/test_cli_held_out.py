@@ -14,6 +14,7 @@ import rlexp
 HERE = "cli.test_cli_held_out"
 TRUST = f"--import {HERE}"
 MARKET = f"{SMOKE} env.id={HERE}:Market eval.bias_episodes=0 eval.every=20 steps=60"
+SHOP = f"{SMOKE} algo=sac env.id={HERE}:Shop steps=4 eval.episodes=2 device.capture=false"
 
 
 class Market(gym.Env):
@@ -46,6 +47,23 @@ class Maze(gym.Env):
     def step(self, action):
         self.taken.add(action)
         return 0, -1.0, len(self.taken) == 2, False, {}
+
+
+class Shop(gym.Env):
+    """Its observation has these parts, in this order. Each episode pays the number of its day."""
+
+    def __init__(self, parts=("a", "b"), top=1.0, in_order=False):
+        self.observation_space = gym.spaces.Dict([(key, gym.spaces.Box(0, 1)) for key in parts])
+        self.action_space, self.in_order = gym.spaces.Box(-top, top), in_order
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day = 0 if seed is not None else self.day + 1
+        self.day = self.day if self.in_order else int(self.np_random.integers(100))
+        return dict.fromkeys(self.observation_space, np.float32([self.day / 100])), {}
+
+    def step(self, action):
+        return dict.fromkeys(self.observation_space, np.float32([0])), self.day, True, False, {}
 
 
 @pytest.fixture(autouse=True)
@@ -91,11 +109,12 @@ def test_the_best_policy_is_played_on_the_env_as_it_was_then(cli):
     [
         ("eval.env.kwargs.prices=missing.txt", "eval.env: "),
         ("eval.env.kwargs.price=valid.txt", "price"),
-        ("eval.env.kwargs.size=2", "its observations are obs of (2,)"),
+        ("eval.env.kwargs.size=2", "the observation has obs [2] here, and had obs [1]"),
         ("eval.env.frame_stack=2", "eval.env.frame_stack can't differ"),
         ("eval.env.kwarg.size=2", "Did you mean eval.env.kwargs"),
         ("eval.env=pendulum", "holds several settings"),
         ("env.kwargs.offers_mask=true eval.env.kwargs.offers_mask=false", "offers none"),
+        ("env.hide=0 eval.env.hide=[]", "has never seen 0"),
         ("env.one_copy=true eval.env.kwargs.drift=1", "rlexp eval"),
     ],
 )
@@ -107,7 +126,7 @@ def test_a_held_out_env_that_cant_serve_is_refused_before_training(cli, typed, m
 def test_eval_refuses_what_it_cant_change(cli):
     cli(f"{MARKET} hydra.run.dir=a")
     for typed, message in {
-        "env.kwargs.size=2": "needs the observations and actions that it trained with",
+        "env.kwargs.size=2": "the observation has obs [2] here",
         "algo.lr=1": "Only the env's settings",
         "env.n_actions=3": "env.n_actions can't differ",
         "env.kwargs.drift=1,2": "several values",
@@ -132,3 +151,45 @@ def test_a_run_says_when_it_needs_chance_and_sample_gives_it(cli):
     policy = rlexp.load("a", HERE).policy
     first, other, again = (policy.evaluate(20, seed, sample=True) for seed in (0, 1, 0))
     assert first == again != other
+
+
+def test_parts_may_be_renamed_but_not_moved(cli):
+    cli(f"{SHOP} hydra.run.dir=a")
+    for command in (f"eval a {TRUST} env", f"{SHOP} init_from=a env", f"{SHOP} eval.env"):
+        cli(f"{command}.kwargs.parts=[z,b]")
+        for moved in ("[b,a]", "[b,c]"):
+            assert "Their order counts" in cli(f"{command}.kwargs.parts={moved}", expect=2).err
+        assert "obs['c'] [1] here" in cli(f"{command}.kwargs.parts=[a,b,c]", expect=2).err
+        wider = cli(f"{command}.kwargs.top=4", expect=2 if command.endswith("eval.env") else 0)
+        assert "actions go from -4 to 4 here, and went from -1 to 1" in wider.err
+
+
+def test_an_env_that_walks_through_its_days_is_seeded_once(cli):
+    cli(f"{SHOP} hydra.run.dir=a")
+    assert played(cli, "a env.kwargs.in_order=true") == [0, 1]
+    cli(f"{SHOP} eval.env.kwargs.in_order=true hydra.run.dir=b")
+    assert rlexp.load("b").info["final"]["return_mean"] == 0.5 and played(cli, "b") == [0, 1]
+
+
+def test_an_export_is_for_the_training_env(cli, monkeypatch):
+    cli(f"{SHOP} eval.env.hide=a hydra.run.dir=a")
+    monkeypatch.setattr("rlexp.export.write.export", lambda policy, _: policy)
+    assert rlexp.load("a", HERE).export(overrides="env.kwargs.top=1").observations.hidden is None
+
+
+def test_a_repeated_config_follows_what_is_changed(cli):
+    def repeated(run, typed):
+        return yaml.safe_load(cli(f"train --config {run}/config.yaml {typed} -c {TRUST}").out)
+
+    line = f"train env.id={HERE}:Market steps=40 device.capture=false"
+    assert "offers no action mask" in cli(f"{line} env.masks=true hydra.run.dir=a").err
+    cli(f"{line} env.masks=false hydra.run.dir=b")
+    masks = [repeated(run, "env.kwargs.offers_mask=true")["env"]["masks"] for run in "ab"]
+    assert masks == [True, False]
+    assert repeated("a", "eval.env.kwargs.drift=1")["eval"]["max_share"] is None
+    assert "ignores" in cli(f"eval a env.kwargs.offers_mask=true {TRUST}").err
+
+
+def test_a_best_policy_that_few_episodes_chose_says_so(cli):
+    cli(f"train env.id={HERE}:Market env.kwargs.drift=-1 steps=40 hydra.run.dir=a")
+    assert "only 1 of eval.episodes" in cli(f"eval a --best {TRUST}").err

@@ -63,13 +63,16 @@ def test_what_doesnt_fit_is_refused_by_name(cli):
         "env.frame_stack=2": "env.frame_stack is 2 here and 1 there",
         "network.activation=tanh": "network.activation is tanh here and relu there",
         "algo.normalise_observations=false": "algo.normalise_observations is False here",
+        "algo.normalise_rewards=false": "algo.normalise_rewards is False here",
+        "env.hide=2": "env.hide is [2] here and [] there",
+        "env.n_actions=5": "an action has 5 choices here, and had 1 numbers",
         "init_from=runs": "holds several runs",
         "init_from=nowhere": "init_from: There is no folder",
         "init_best=true": "had eval.episodes=0",
         "init_from=null init_best=true": "needs init_from",
     }.items():
         assert message in cli(f"{PPO} init_from=runs/a {typed}", expect=2).err
-    assert "online.0" in cli(f"{SMOKE} env=pendulum init_from=runs/a", expect=2).err
+    assert "actor." in cli(f"{SMOKE} algo=sac env=pendulum init_from=runs/a", expect=2).err
     assert not Path("outputs").exists()
 
 
@@ -78,6 +81,25 @@ def test_a_network_that_only_learns_may_be_new(cli):
     cli(f"{quick} algo=reinforce hydra.run.dir=a")
     assert "has no critic" in cli(f"{quick} algo=ppo seed=1 init_from=a hydra.run.dir=b").err
     assert_same_weights(tensors("b", "agent.actor."), tensors("a", "agent.actor."))
+
+
+def test_a_new_target_copies_the_network_that_was_taken_over(cli):
+    line = f"{SMOKE} env=pendulum preset=tuned steps=1 eval.episodes=0 device.capture=false"
+    line += " network.hidden=8 network.activation=relu algo.normalise_observations=true"
+    line += " algo.normalise_rewards=false"
+    cli(f"{line} algo=ppo hydra.run.dir=a")
+    cli(f"{line} algo=td3 seed=1 init_from=a hydra.run.dir=b")
+    assert_same_weights(tensors("b", "agent.target_actor.network."), tensors("a", "agent.actor."))
+
+
+def test_a_changed_starting_value_is_honoured(cli):
+    cli(f"{PPO} steps=128 hydra.run.dir=a")
+    cli(f"{PPO} steps=1 init_from=a algo.initial_std=1 hydra.run.dir=b")
+    assert tensors("b")["actor.log_std"] == 0
+    sac = f"{SMOKE} algo=sac device.capture=false eval.episodes=0 algo.alpha=1"
+    cli(f"{sac} steps=110 hydra.run.dir=c")
+    cli(f"{sac} steps=1 init_from=c algo.alpha_lr=0 hydra.run.dir=d")
+    assert tensors("c")["log_alpha.0"] != 0 == tensors("d")["log_alpha.0"]
 
 
 def test_nothing_that_the_first_run_names_is_imported(cli):
