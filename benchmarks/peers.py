@@ -184,6 +184,25 @@ def compare_study(tools: list[str], repeats: int, scale: float) -> None:
     print_table(title, ["tool", "seconds", "÷ rlexp"], rows)
 
 
+def compare_swept(scale: float) -> None:
+    """What one more run of A adds to a sweep on one core, beside rejax's bare loop."""
+    settings, seconds = WORKLOADS["A"].scaled(scale), {}
+    for runs in (2, 12):
+        sweep = {"seed": f"range({runs})", "hydra.sweep.dir": "sweep"}
+        with TemporaryDirectory() as name:
+            folder = Path(name)
+            seconds[runs] = execute(rlexp_command(settings | sweep, "-m"), folder, CORES[-1:])[0]
+            files = next(folder.rglob("run.json")).parent.rglob("*")
+            megabytes = sum(path.stat().st_size for path in files if path.is_file()) / 1e6
+    ours, peer = (
+        (seconds[12] - seconds[2]) / 10,
+        time_run(peer_command("rejax", settings), CORES[-1:]),
+    )
+    theirs = peer.loop_us * peer.steps / 1e6
+    row = ["A", f"{ours:.2f}", f"{megabytes:.2f}", f"{theirs:.2f}", f"{ours / theirs:.0%}"]
+    print_table("swept", ["workload", "seconds", "MB", "rejax's loop, s", "share of it"], [row])
+
+
 def cpu_name() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
@@ -191,7 +210,7 @@ def cpu_name() -> str:
 
 
 def main() -> None:
-    known = [*WORKLOADS, "study"]
+    known = [*WORKLOADS, "study", "swept"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=known, help=f"of {', '.join(known)}")
     parser.add_argument("--tools", nargs="+", default=list(TOOLS), choices=list(TOOLS))
@@ -210,6 +229,8 @@ def main() -> None:
         log(name)
         if name == "study":
             compare_study(args.tools, args.repeats, args.scale)
+        elif name == "swept":
+            compare_swept(args.scale)
         else:
             compare(name, args.tools, args.repeats, args.scale, args.cores)
 
