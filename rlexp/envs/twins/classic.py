@@ -52,7 +52,7 @@ class Pendulum(Twin):
         return torch.stack([angle + spin * env.dt, spin], 1), -cost, False
 
     def observe(self, state: Tensor) -> Tensor:
-        angle, spin = state.unbind(1)
+        angle, spin = _wrapped(state[:, 0]).float(), state[:, 1].float()
         return torch.stack([angle.cos(), angle.sin(), spin], 1)
 
 
