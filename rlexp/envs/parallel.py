@@ -9,6 +9,7 @@ from multiprocessing.pool import ExceptionWithTraceback  # type: ignore[attr-def
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
 from rlexp.core.output import prints_to_stderr
@@ -147,4 +148,5 @@ class ParallelEnvs(Envs):
         self.own.close()
         for process in self.processes:
             process.join(_SECONDS_TO_CLOSE)
-            process.kill()
+            if process.is_alive():
+                psutil.Process(process.pid).kill()  # loky's have no `kill`

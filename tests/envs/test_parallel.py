@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from loky.backend import get_context
 from probes import algo, table, train
 
 from rlexp.envs.parallel import ParallelEnvs
@@ -65,3 +66,10 @@ def test_only_envs_that_keep_to_themselves_may_be_parted(name):
     assert processes_for("Levels", 2) == 2
     with pytest.raises(UserError, match="has to be 1"):
         processes_for(name, 2)
+
+
+@pytest.mark.slow
+def test_processes_that_arent_forked_play_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr("rlexp.envs.parallel._context", lambda: get_context("loky"))
+    alone, shared = (played(tmp_path / str(count), count, 80) for count in (1, 2))
+    assert table(shared, "episodes").tolist() == table(alone, "episodes").tolist()
