@@ -25,12 +25,12 @@ from rlexp.search.record import Search
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 # The budgets are short, so that many searches fit. Each case has its number of repeats.
 CASES = {
-    "frozen_lake": ("algo=ppo env.id=FrozenLake-v1 steps=12_000", 1),
-    "cliff_walking": ("algo=dqn env.id=CliffWalking-v1 env.max_episode_steps=100 steps=4_000", 1),
-    "inventory": ("algo=dqn env.id=inventory:Inventory steps=6_000", 1),
-    # By their ids, these get the defaults for an unfamiliar env, and not their presets.
+    "frozen_lake": ("algo=ppo env.id=FrozenLake-v1 steps=12_000", 2),
+    "cliff_walking": ("algo=dqn env.id=CliffWalking-v1 env.max_episode_steps=100 steps=4_000", 2),
+    "inventory": ("algo=dqn env.id=inventory:Inventory steps=6_000", 2),
+    # By its id, Pendulum gets the defaults for an unfamiliar env. CartPole has its preset.
     "pendulum": ("algo=dqn env.id=Pendulum-v1 steps=8_000", 4),
-    "cartpole": ("algo=ppo env.id=CartPole-v1 steps=8_000", 4),
+    "cartpole": ("algo=ppo env=cartpole steps=8_000", 4),
 }
 SEARCHES = {  # 135 runs each
     "tpe": "trials=60",
@@ -69,10 +69,10 @@ def quality(out: Path, repeats: int | None, workers: str) -> None:
         table = {n: r.apply(lambda c: with_interval(mean_interval(c))) for n, r in rows.items()}
         print(f"\n{case}\n{pd.DataFrame(table).T}")
         print(f"each search's score:\n{means.score[case].unstack().round(3)}")
-        gain = means.score[case].mean() - default.score.mean()
-        leads += [*(rows["tpe"].score - rows["random"].score) / abs(gain)]
+        leads += [*(rows["tpe"].score - rows["random"].score) / default.score.std()]
     print(f"\nTPE is ahead in {sum(lead > 0 for lead in leads)} of {len(leads)} pairs of searches.")
-    print(f"Its lead, over the mean gain from tuning: {with_interval(mean_interval(leads))}")
+    lead = with_interval(mean_interval(leads))
+    print(f"Its lead, in standard deviations between the default's seeds: {lead}")
 
 
 def timing(out: Path) -> None:

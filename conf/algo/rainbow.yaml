@@ -6,4 +6,3 @@ n_step: 3
 prioritised: true
 noisy: true
 epsilon: 0  # the noisy layers explore
-epsilon_decay_steps: 0

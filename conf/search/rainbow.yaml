@@ -1,4 +1,5 @@
 algo:
   noisy_sigma: log(0.1,3)
   priority_exponent: uniform(0,1)
-  noise_correlation: null  # it is for ε-greedy, which Rainbow doesn't use
+  epsilon_decay_steps: null  # these two are for ε-greedy; here the noisy layers explore
+  noise_correlation: null
