@@ -5,6 +5,7 @@ import os
 import platform
 import signal
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def _for_this_node(folder: RunFolder) -> RunConfig:
         ) from None
 
 
-def run_prepared(hooks: Hooks, definitions: list[bytes], job: DictConfig) -> None:
+def run_prepared(hooks: Hooks, job: DictConfig, definitions: Sequence[bytes] = ()) -> None:
     """The task on a cluster. A requeued job comes here again, and finds its checkpoint."""
     folder, stop = RunFolder(Path(job.run_folder)), Stop()
     if folder.info()["status"] == "finished":
@@ -85,7 +86,7 @@ def plugin_arguments(request: Request, folder: Path, definitions: list[bytes]) -
     """What Hydra's sweepers and launchers are set up with."""
     request.hydra.hydra.sweep.dir = escaped(folder.resolve())
     context = HydraContext(request.composer.loader, Callbacks())  # type: ignore[arg-type]
-    task = partial(run_prepared, request.hooks, definitions)
+    task = partial(run_prepared, request.hooks, definitions=definitions)
     return {"config": request.hydra, "hydra_context": context, "task_function": task}
 
 

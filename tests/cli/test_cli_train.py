@@ -41,7 +41,7 @@ def test_a_new_process_with_no_display_writes_the_whole_folder(tmp_path):
     (run,) = (tmp_path / "outputs").iterdir()
     assert run.name in done.stdout and "100%" in done.stderr and "%|" not in done.stdout
     assert {path.name for path in run.glob("[a-z]*")} == {
-        *("config.yaml", "run.json", "checkpoint", "returns.png", "q_values.png"),
+        *("config.yaml", "run.json", "job.json", "checkpoint", "returns.png", "q_values.png"),
         *("episodes.csv", "q_values.csv", "eval.csv", "train.csv"),
     }
     expected = {"format": 2, "status": "finished", "steps": 400, "executor": "native"}

@@ -81,6 +81,7 @@ def test_kills_and_workers_change_nothing(cli):
         assert_same_run(f"whole/{name}", f"broken/{name}")
 
 
+@pytest.mark.slow
 def test_a_variant_against_its_parent_on_two_envs(cli, figures):
     shutil.copytree(REPO / "examples", ".", dirs_exist_ok=True)
     ranges = "search.network.hidden=[4,4],[6,6] search.algo.omega=log(1,2)"
@@ -147,6 +148,7 @@ def test_failed_trials_are_survived_unless_all_fail(cli):
     assert [len(trial.scores) for trial in methods("all")[0].trials] == [1] * 4
 
 
+@pytest.mark.slow
 def test_every_algorithm_has_a_space(planned):
     others = ",".join(algo for algo in ALGOS if algo not in CONTINUOUS_ONLY)
     spaces = planned(f"algo={others} seed=0,1")[0]

@@ -85,6 +85,7 @@ def test_a_sweep_as_data_frames(cli, figures):
         rlexp.sweep(f"experiment=smoke {SCRIPTED} env.kwargs.fault=raise -m seed=0,1")
 
 
+@pytest.mark.slow
 def test_classes_from_cells_reach_spawned_workers(cli, cells, monkeypatch):
     shy = SMALL | {"algo": cells.Shy, "env.id": "Lottery-v0", "algo.epsilon": 1}
     alone = rlexp.train(shy)
@@ -97,6 +98,7 @@ def test_classes_from_cells_reach_spawned_workers(cli, cells, monkeypatch):
     assert "a notebook or a script" in cli(f"resume {alone.path.as_posix()}", expect=2).err
 
 
+@pytest.mark.slow
 def test_a_search_over_classes_from_cells(cli, cells):
     asked = {"algo": ["dqn", cells.Shy], "env": cells.Lottery, "seed": [0, 1], "trials": 2}
     search = rlexp.tune(SMALL | asked | {"tune.seeds": 1, "search.algo.share": [0.1, 0.2]})
