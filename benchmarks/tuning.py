@@ -33,8 +33,9 @@ CASES = {
     "cartpole": ("algo=ppo env=cartpole steps=8_000", 4),
 }
 SEARCHES = {  # 135 runs each
-    "tpe": "trials=60",
+    "tpe": "trials=60 tune.sampler=tpe",
     "random": "trials=45 tune.sampler=random tune.seeds=3",
+    "raced": "trials=60 tune.sampler=random",  # the default; it runs once, unless told otherwise
 }
 FRESH = "seed=range(10) eval.every=100% eval.episodes=20 eval.bias_episodes=0"
 
@@ -55,24 +56,24 @@ def quality(out: Path, repeats: int | None, workers: str) -> None:
     defaults, found = {}, {}
     for case, (line, own_repeats) in CASES.items():
         defaults[case] = results(out / case / "default", rlexp.sweep, line, workers)
-        for repeat in range(repeats or own_repeats):
-            for name, search in SEARCHES.items():
+        for name, search in SEARCHES.items():
+            for repeat in range(repeats or (1 if name == "raced" else own_repeats)):
                 asked = f"{line} {search} tune.seed={repeat} tune.presets=false"
                 folder = out / case / f"{name}_{repeat}"
                 found[case, name, repeat] = results(folder, rlexp.tune, asked, workers)
 
-    print("Means over 10 fresh seeds. Intervals: the default's over seeds, the rest over searches.")
+    print("Means over 10 fresh seeds. Intervals: the untuned over seeds, the rest over searches.")
     means = pd.DataFrame({key: runs.mean() for key, runs in found.items()}).T.sort_index()
     leads = []
     for case, default in defaults.items():
-        rows = {"default": default} | {name: means.loc[case, name] for name in SEARCHES}
+        rows = {"untuned": default} | {name: means.loc[case, name] for name in SEARCHES}
         table = {n: r.apply(lambda c: with_interval(mean_interval(c))) for n, r in rows.items()}
         print(f"\n{case}\n{pd.DataFrame(table).T}")
         print(f"each search's score:\n{means.score[case].unstack().round(3)}")
         leads += [*(rows["tpe"].score - rows["random"].score) / default.score.std()]
     print(f"\nTPE is ahead in {sum(lead > 0 for lead in leads)} of {len(leads)} pairs of searches.")
     lead = with_interval(mean_interval(leads))
-    print(f"Its lead, in standard deviations between the default's seeds: {lead}")
+    print(f"Its lead, in standard deviations between untuned seeds: {lead}")
 
 
 def timing(out: Path) -> None:
@@ -80,7 +81,7 @@ def timing(out: Path) -> None:
     with tempfile.TemporaryDirectory() as empty_cache:
         started = time.perf_counter()
         subprocess.run(
-            [*command, "workers=2", f"hydra.sweep.dir={out}"],
+            [*command, "tune.sampler=tpe", "workers=2", f"hydra.sweep.dir={out}"],
             env=os.environ | {"RLEXP_CACHE": empty_cache},
             check=True,
         )

@@ -20,6 +20,7 @@ _TUNING = """keys, beside those of a sweep:
   "search.algo.lr=log(1e-4,1e-2)"      a range: log, uniform, range or a list; null drops one
   "seed=range(10)"                     the fresh seeds of the final comparison
   tune.metrics=return,auc              a trial's score is their mean
+  tune.sampler=random                  or tpe, which draws near the best so far
   tune.seeds=1,3,8                     the best third of each stage go on to the next
 
 example:

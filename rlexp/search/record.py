@@ -23,7 +23,7 @@ _Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [v
 class TuneSettings(Settings):
     """The `tune.*` keys."""
 
-    sampler: Literal["tpe", "random"] = "tpe"
+    sampler: Literal["random", "tpe"] = "random"  # TPE was no better on average: docs/tuning.md
     metrics: Annotated[list[Literal["return", "auc"]], _Listed] = []  # unset: all that apply
     seeds: Annotated[list[PositiveCount], _Listed] = [1, 3, 8]  # that a trial has at each stage
     round: PositiveCount = 10  # new trials of each method

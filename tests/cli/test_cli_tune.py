@@ -28,7 +28,7 @@ from rlexp.search.record import FIRST_SEED, Search
 
 TUNE = "tune experiment=smoke steps=200 seed=0,1 network.hidden=[8]"
 RANGES = "search=null search.algo.lr=log(1e-4,1) search.algo.epsilon=uniform(0.1,0.9)"
-TWELVE = f"{TUNE} {RANGES} trials=12 tune.round=5 tune.seeds=1,2,3"  # the last two are TPE's
+TWELVE = f"{TUNE} {RANGES} trials=12 tune.round=5 tune.seeds=1,2,3 tune.sampler=tpe"
 TINY = f"{TUNE} trials=3 tune.seeds=1 device.capture=false steps=110"
 
 

@@ -43,8 +43,8 @@ def searched(score=hill, trials=40, names=("a",), envs=("env",), **tune):
     return search
 
 
-def test_it_climbs_the_hill_and_knows_what_mattered():
-    (method,) = searched().methods
+def test_tpe_climbs_the_hill_and_knows_what_mattered():
+    (method,) = searched(sampler="tpe").methods
     assert 4e-4 < race.ranking(method)[0].values["lr"] < 2.5e-3
     first, last = (np.mean([t.scores[0] for t in method.trials[i : i + 10]]) for i in (0, 30))
     assert last > first + 0.5
