@@ -27,7 +27,7 @@ from rlexp.training.stopping import Stop
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SECONDS = 0.6  # of timing for each case and executor
-QUIET = "preset=tuned steps=1e9 eval.episodes=0 device=cpu"
+QUIET = "preset=tuned steps=1e9 eval.episodes=0 device=cpu device.threads=1"
 OFF_POLICY = "env=pendulum algo.learning_starts=10 algo.train_every=1 algo.buffer_size=10000"
 ON_POLICY = "env=cartpole_v1 algo.rollout_steps=128 env.num_envs=4"
 OFF_POLICY_ALGOS = ("dqn", "dueling_dqn", "clipped_double_dqn", "c51", "qr_dqn", "rainbow")
@@ -74,8 +74,9 @@ def blas_peak() -> float:
 
 def flop_so_far(trainer: Trainer) -> float:
     return sum(
-        function.calls * 2 * math.prod(statement.shape) * math.prod(statement.product.depth)
-        for function in trainer.agent.executor.functions
+        function.history.calls * 2 * math.prod(statement.shape) * math.prod(statement.product.depth)
+        for method in trainer.agent.executor.methods.values()
+        for function in method.functions.values()
         if function.program
         for statement in lower(function.program.recording)
         if statement.product
@@ -108,8 +109,6 @@ def measure(overrides: str) -> tuple[float, float, str]:
         closing(Trainer(config, Path(folder), Stop())) as trainer,
     ):
         train_for(trainer, fewest + 4, 0)  # past compiling
-        for function in trainer.agent.executor.functions:
-            function.next_check = math.inf  # in a real run the checks thin out to nothing
         steps, flop = trainer.progress.step, flop_so_far(trainer)
         seconds = train_for(trainer, fewest, SECONDS)
         steps, flop = trainer.progress.step - steps, flop_so_far(trainer) - flop
