@@ -107,7 +107,8 @@ def test_a_mistake_is_refused_before_a_folder_is_made(cli, name, cause):
     ("fault", "cause"),
     [("reward", "a reward of inf"), ("kind", "isn't in Dict"), ("size", "NaN or infinite")],
 )
-def test_a_later_fault_stops_the_run_at_its_step(cli, fault, cause):
+def test_a_later_fault_stops_the_run_at_its_step(cli, monkeypatch, fault, cause):
+    monkeypatch.setattr("rlexp.envs.tensor_trial._MOST_STEPS", 10)
     line = f"{PPO} env.id=tensor_cases:Later env.kwargs.fault={fault} steps=999 eval.episodes=0"
     error = cli(line, expect=1).err
     assert "At step 900, " in error and cause in error

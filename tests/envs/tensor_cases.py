@@ -152,7 +152,7 @@ class LikeGymnasium(Countdown):
 
 
 class Later(TensorEnv):
-    """Goes wrong in its 300th step, which the trial doesn't reach."""
+    """Goes wrong in its 300th step."""
 
     observation_space, action_space = Dict(kind=Discrete(2), size=Box(0, 1, ())), Discrete(2)
 
