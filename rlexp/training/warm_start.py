@@ -23,7 +23,7 @@ from rlexp.training.saving import best_is_earlier, names_for_acting, open_checkp
 # With another value, the same weights would mean something else.
 _MEANING = (
     *("network.activation", "algo.normalise_observations", "env.origin", "env.hide"),
-    *("algo.normalise_rewards", "env.reward_scale"),
+    *("network.layer_norm", "algo.normalise_rewards", "env.reward_scale"),
     *("algo.distribution", "algo.v_min", "algo.v_max"),
 )
 _SHAPE = (
@@ -59,6 +59,8 @@ class WarmStart:
             raise UserError(f"init_from: {self.run.path} has no checkpoint.")
         self.saved: Checkpoint = saved
         self.theirs = self.run.config()
+        if setting(self.theirs, "network.torso"):  # format 1 had no such key
+            self.theirs["network"].setdefault("layer_norm", False)
         if config.init_best and setting(self.theirs, "eval.episodes") == 0:
             raise UserError(f"init_best: {self.run.path} had eval.episodes=0, so it has no best.")
         self.is_best = config.init_best and best_is_earlier(saved, self.run.info())

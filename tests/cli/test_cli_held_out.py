@@ -193,3 +193,13 @@ def test_a_repeated_config_follows_what_is_changed(cli):
 def test_a_best_policy_that_few_episodes_chose_says_so(cli):
     cli(f"train env.id={HERE}:Market env.kwargs.drift=-1 steps=40 hydra.run.dir=a")
     assert "only 1 of eval.episodes" in cli(f"eval a --best {TRUST}").err
+
+
+def test_init_from_refuses_weights_that_were_trained_without_layer_norm(cli):
+    cli(f"{SMOKE} steps=20 hydra.run.dir=a")
+    line = f"{SMOKE} steps=20 init_from=a network.layer_norm=true"
+    assert "network.layer_norm is True here and False there" in cli(line, expect=2).err
+    config = Path("a/config.yaml")  # as a run of format 1 has it
+    text = config.read_text(encoding="utf-8").replace("  layer_norm: false\n", "")
+    config.write_text(text, encoding="utf-8")
+    assert "layer_norm" not in text and "network.layer_norm" in cli(line, expect=2).err
