@@ -66,9 +66,8 @@ class PQN(InEpochs):
         with self.acting():
             values = self.state_value(rollout.obs)
             errors = self.td_errors(rollout, values)
-            self.annotate(
-                q_target=values + self.sums_ahead(rollout, errors, self.settings.q_lambda)
-            )
+            returns = values + self.sums_ahead(rollout, errors, self.settings.q_lambda)
+            self.annotate(q_target=returns)
 
     def update_minibatch(self, batch: Transition) -> None:
         loss = batch.mean(squared_error(pick(self.online(batch.obs), batch.action), batch.q_target))

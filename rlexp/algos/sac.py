@@ -46,9 +46,8 @@ class SAC(OffPolicy):
             self.target_entropy = settings.target_entropy * spec.action_size
             shape = (spec.num_envs, spec.action_size)
             self.noise = CorrelatedNoise(self.random, shape, settings.noise_correlation)
-        self.actor = StochasticPolicy(
-            builder, spec, tanh_mean=False, joint=True
-        )  # as the critics are
+        # The critics value each combination of a discrete action, so the actor chooses among those.
+        self.actor = StochasticPolicy(builder, spec, tanh_mean=False, joint=True)
         self.critics: Any = nn.ModuleList(
             action_value_network(builder, spec, settings.critic_hidden) for _ in range(2)
         )

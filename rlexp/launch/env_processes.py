@@ -8,7 +8,7 @@ from rlexp.envs.settings import EnvSettings
 from rlexp.envs.trial import Findings, seconds_a_step
 from rlexp.errors import UserError
 
-_WORTH_A_PROCESS = 3e-4  # seconds of each step of the batch; handing over takes a third of that
+_WORTH_A_PROCESS = 3e-4  # seconds of each step of the batch; handing over takes about half that
 
 
 def _obstacle(env: EnvSettings, findings: Findings) -> str | None:

@@ -134,16 +134,12 @@ def find_runs(folder: Path) -> list[RunFolder]:
     runs = []
     for parent, children, files in os.walk(folder):
         children[:] = sorted(name for name in children if not name.startswith("."))
-        if "run.json" in files or ("config.yaml" in files and _is_in_sweep(Path(parent))):
+        if "run.json" in files or ("config.yaml" in files and RunFolder(Path(parent)).is_swept()):
             runs.append(RunFolder(Path(parent)))
             children.clear()
     if not runs:
         raise UserError(f"{folder} holds no run: give a folder that `rlexp train` made.")
     return runs
-
-
-def _is_in_sweep(folder: Path) -> bool:
-    return any((parent / "sweep.json").exists() for parent in folder.resolve().parents)
 
 
 def new_folder(wanted: Path, generated: bool) -> Path:
